@@ -1,0 +1,61 @@
+"""Turns runs of documents into what models read: words renumbered, repeats counted, some occurrences held out."""
+
+import numpy as np
+
+from oocore_kernels.arrays import Array
+from oocore_kernels.compiling import kernel
+from oocore_kernels.hashing import random_bits
+
+_SAMPLED = 1024
+"""Beyond this many occurrences in one entry, the rest are held out in the same proportion."""
+
+
+def count_words(indptr: Array, words: Array, counts: Array, mapping: Array, size: int) -> tuple[Array, Array, Array]:
+    """Bags with the word ids `mapping[words]`, which are below `size`, or -1 to drop the word.
+
+    Empty `counts` means one for each token. Returns offsets, words in order of first use, and float64 counts.
+    """
+    offsets, distinct, totals = np.zeros_like(indptr), np.empty(len(words), np.int32), np.empty(len(words))
+    _count_words(indptr, words, counts.astype(np.float64), mapping, np.zeros(size, np.int64), offsets, distinct, totals)
+    return offsets, distinct[: offsets[-1]].copy(), totals[: offsets[-1]]
+
+
+@kernel
+def _count_words(
+    indptr: Array,
+    words: Array,
+    counts: Array,
+    mapping: Array,
+    ends: Array,
+    offsets: Array,
+    distinct: Array,
+    totals: Array,
+) -> None:
+    size = 0
+    for document in range(len(indptr) - 1):
+        for entry in range(indptr[document], indptr[document + 1]):
+            word = mapping[words[entry]]
+            if word < 0:
+                continue
+            if ends[word] <= offsets[document]:
+                distinct[size], totals[size] = word, 0
+                size += 1
+                ends[word] = size
+            totals[ends[word] - 1] += counts[entry] if len(counts) else 1
+        offsets[document + 1] = size
+
+
+@kernel
+def hold_out(first_document: int, indptr: Array, words: Array, counts: Array, share: float, held: Array) -> None:
+    """Fill `held` by a hash of (document, word, occurrence), which no seed or partitioning changes.
+
+    A count's fraction is one more occurrence.
+    """
+    threshold = np.uint64(share * 2.0**64)
+    for document in range(len(indptr) - 1):
+        document_key = random_bits(0, first_document + document + 1)
+        for entry in range(indptr[document], indptr[document + 1]):
+            key, sampled, chosen = random_bits(document_key, words[entry]), min(counts[entry], _SAMPLED), 0.0
+            for occurrence in range(int(np.ceil(sampled))):
+                chosen += min(1.0, sampled - occurrence) * (random_bits(key, occurrence) < threshold)
+            held[entry] = chosen if counts[entry] <= _SAMPLED else chosen * counts[entry] / _SAMPLED

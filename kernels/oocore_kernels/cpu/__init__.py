@@ -1,0 +1,1 @@
+"""Vectorised kernels for the CPU. `oocore_kernels.cuda` mirrors them."""

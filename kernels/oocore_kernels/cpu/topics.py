@@ -1,0 +1,94 @@
+"""LDA's update: from the summed statistics to the tables that the next pass reads."""
+
+import numpy as np
+
+from oocore_kernels.arrays import Array, as_table, table
+from oocore_kernels.compiling import inline, kernel
+from oocore_kernels.cpu.functions import digamma, exp, log
+from oocore_kernels.cpu.simd import LANES, largest, load, maximum, splat, store, total, where_positive, zeros
+from oocore_kernels.lda import FLOOR, Topics
+from oocore_kernels.pointers import Pointer, advance, pointer
+
+_LEAST_MEAN = 1e-20
+"""Times FLOOR, still a normal float32."""
+
+
+@kernel
+def drain(part: Array, whole: Array) -> None:
+    """Add a float32 table to a float64 one, and clear it."""
+    source, sink = pointer(part), pointer(whole)
+    for index in range(part.size):
+        sink[index] += source[index]
+        source[index] = 0
+
+
+@kernel
+def extrapolate(counts: Array, previous: Array, momentum: float, softness: float, ahead: Array) -> None:
+    """Carry each word's counts further in the direction in which they last moved, keeping the word's total.
+
+    The step is a ratio, not a difference, so no count turns negative. `softness` damps the ratio of tiny counts.
+    """
+    stride = counts.shape[1]
+    for word in range(len(counts)):
+        now, before, into = _row(counts, word), _row(previous, word), _row(ahead, word)
+        wanted, reached = zeros(1), zeros(1)
+        for lane in range(0, stride, LANES):
+            count = load(now, lane)
+            moved = count * exp(log((count + softness) / (load(before, lane) + softness)) * momentum)
+            store(into, lane, moved)
+            wanted += count
+            reached += moved
+        scale = total(wanted) / (total(reached) + 1e-30)
+        for lane in range(0, stride, LANES):
+            store(into, lane, load(into, lane) * scale)
+
+
+def topic_tables(counts: Array, alpha: Array, eta: float, variational: bool) -> Topics:
+    """The tables for a words x topics table of counts."""
+    totals = np.full(counts.shape[1], eta * len(counts))
+    _add_columns(counts, totals)
+    padded_alpha, scale, padded_totals = as_table(np.stack([alpha, 1 / totals[: len(alpha)], totals[: len(alpha)]]))
+    means = weights = table(*counts.shape)
+    _fill_means(counts, eta, scale, means)
+    if variational:
+        weights = table(*counts.shape)
+        _fill_weights(counts, eta, padded_totals, weights)
+    return Topics(weights, means, padded_alpha, scale)
+
+
+@inline
+def _row(rows: Array, index: int) -> Pointer:
+    return advance(pointer(rows), index * rows.shape[1])
+
+
+@kernel
+def _add_columns(counts: Array, totals: Array) -> None:
+    for word in range(len(counts)):
+        for topic in range(counts.shape[1]):
+            pointer(totals)[topic] += _row(counts, word)[topic]
+
+
+@kernel
+def _fill_means(counts: Array, eta: float, scale: Array, means: Array) -> None:
+    for word in range(len(counts)):
+        for lane in range(0, counts.shape[1], LANES):
+            scales = load(pointer(scale), lane)
+            mean = maximum(_LEAST_MEAN, (load(_row(counts, word), lane) + eta) * scales)
+            store(_row(means, word), lane, where_positive(scales, mean, 0.0))
+
+
+@kernel
+def _fill_weights(counts: Array, eta: float, totals: Array, weights: Array) -> None:
+    """exp(E[log p(word | topic)]), with each row scaled to a peak of 1 so that small priors cannot underflow it."""
+    for word in range(len(counts)):
+        row, peak = _row(weights, word), splat(-np.inf)
+        for lane in range(0, counts.shape[1], LANES):
+            mass = load(pointer(totals), lane)
+            logs = where_positive(mass, digamma(load(_row(counts, word), lane) + eta) - digamma(mass), -np.inf)
+            store(row, lane, logs)
+            peak = maximum(peak, logs)
+        top = largest(peak)
+        for lane in range(0, counts.shape[1], LANES):
+            store(
+                row, lane, where_positive(load(pointer(totals), lane), maximum(FLOOR, exp(load(row, lane) - top)), 0.0)
+            )

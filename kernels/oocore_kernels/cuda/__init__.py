@@ -1,0 +1,1 @@
+"""Warp-cooperative kernels for NVIDIA GPUs. They mirror `oocore_kernels.cpu`, and need numba-cuda."""

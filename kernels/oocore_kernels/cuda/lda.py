@@ -1,0 +1,187 @@
+"""LDA's pass over documents on a GPU: a warp for each document, lanes across topics."""
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy import float32
+
+from oocore_kernels.arrays import Array, table
+from oocore_kernels.cpu.topics import drain
+from oocore_kernels.cuda.runtime import WARP, cuda, device_function, launchable
+from oocore_kernels.cuda.warp import warp_max, warp_sum
+from oocore_kernels.lda import DISCOUNT, FLOOR, Bags, Settings, Topics
+
+
+class Pass:
+    """A pass over documents, with fixed topics. If it is `learning`, it sums their statistics in float32."""
+
+    def __init__(self, topics: Topics, settings: Settings, learning: bool) -> None:
+        weights, alpha, scale = map(cuda.to_device, (topics.weights, topics.alpha, topics.scale))
+        self._topics = Topics(weights, cuda.to_device(topics.means) if settings.variational else weights, alpha, scale)
+        self._settings, self._kernel = settings, kernel_for(settings.topics, settings.variational)
+        self._host = table(len(topics.weights) * learning, settings.topics)
+        self._statistics = cuda.to_device(self._host)
+
+    def infer(self, bags: Bags, gamma: Array) -> tuple[float, float]:
+        """Fit each document's row of `gamma`, and return the summed loss of the counts and of the held-out counts."""
+        if len(gamma) == 0:
+            return 0.0, 0.0
+        outputs = cuda.to_device(gamma), self._statistics, cuda.to_device(np.zeros(2))
+        self._kernel[len(gamma), WARP](*arguments(self._topics, self._settings, bags, outputs, cuda.to_device))
+        outputs[0].copy_to_host(gamma)
+        loss, held_loss = outputs[2].copy_to_host()
+        return float(loss), float(held_loss)
+
+    def drain_into(self, total: Array) -> None:
+        """Move the statistics so far into a float64 table."""
+        self._statistics.copy_to_host(self._host)
+        drain(self._host, total)
+        self._statistics = cuda.to_device(self._host)
+
+
+def arguments(topics: Topics, settings: Settings, bags: Bags, outputs: tuple[Any, ...], upload: Any) -> tuple[Any, ...]:
+    """What the kernel is launched with. Long documents go first, so that none is left running alone at the end."""
+    order = np.argsort(-np.diff(bags.indptr), kind="stable")
+    options = np.int64(settings.iterations), float32(settings.tolerance), np.bool_(settings.warm)
+    return (*topics, *map(upload, (*bags, order)), *options, *outputs)
+
+
+@device_function
+def _digamma(x: Any) -> Any:
+    """The same series as on the CPU."""
+    outer, shifted = x * (x + float32(3)), x + float32(3.5)
+    recurrence = (x + x + float32(3)) * (float32(1) / outer + float32(1) / (outer + float32(2)))
+    inverse = float32(1) / (shifted * shifted)
+    series = inverse * (float32(1 / 24) + inverse * (float32(-7 / 960) + inverse * float32(31 / 8064)))
+    return float32(math.log(shifted)) + series - recurrence
+
+
+@cache
+def kernel_for(topics: int, variational: bool) -> Any:
+    chunks = -(-topics // WARP)
+
+    @device_function
+    def load(source: Any, into: Any) -> None:
+        for chunk in range(chunks):
+            topic = chunk * WARP + cuda.laneid
+            into[chunk] = source[topic] if topic < topics else float32(0)
+
+    @device_function
+    def dot(a: Any, b: Any) -> Any:
+        total = float32(0)
+        for chunk in range(chunks):
+            total += a[chunk] * b[chunk]
+        return warp_sum(total)
+
+    @device_function
+    def use_shares(gamma: Any, real: Any, theta: Any) -> Any:
+        mass = dot(gamma, real)
+        for chunk in range(chunks):
+            theta[chunk] = max(float32(FLOOR), gamma[chunk] / mass) * real[chunk]
+        return mass
+
+    @device_function
+    def use_weights(gamma: Any, real: Any, theta: Any) -> None:
+        if not variational:
+            use_shares(gamma, real, theta)
+            return
+        peak = float32(-3e38)
+        for chunk in range(chunks):
+            theta[chunk] = _digamma(gamma[chunk]) if real[chunk] else float32(-3e38)
+            peak = max(peak, theta[chunk])
+        peak = warp_max(peak)
+        for chunk in range(chunks):
+            theta[chunk] = max(float32(FLOOR), float32(math.exp(theta[chunk] - peak))) * real[chunk]
+
+    @device_function
+    def add_shares(
+        row: Any, theta: Any, scale: Any, count: Any, mass: Any, real: Any, statistics: Any, word: int
+    ) -> None:
+        """Share an entry's count among the topics. Overwrites `row`, the word's weights."""
+        probability = dot(row, theta)
+        for chunk in range(chunks):
+            own = float32(0) if variational else row[chunk] / mass + count * theta[chunk] * scale[chunk]
+            row[chunk] *= theta[chunk] / (probability + float32(DISCOUNT) * own)
+        ratio = count if variational else count / dot(row, real)
+        for chunk in range(chunks):
+            if real[chunk]:
+                cuda.atomic.add(statistics, (word, chunk * WARP + cuda.laneid), row[chunk] * ratio)
+
+    @launchable
+    def infer(
+        weights: Any,
+        means: Any,
+        alphas: Any,
+        scales: Any,
+        indptr: Any,
+        words: Any,
+        counts: Any,
+        held: Any,
+        order: Any,
+        iterations: int,
+        tolerance: Any,
+        warm: bool,
+        gammas: Any,
+        statistics: Any,
+        losses: Any,
+    ) -> None:
+        real = cuda.local.array(chunks, float32)  # 1 for each topic, 0 for padding
+        alpha = cuda.local.array(chunks, float32)
+        scale = cuda.local.array(chunks, float32)
+        gamma = cuda.local.array(chunks, float32)
+        theta = cuda.local.array(chunks, float32)
+        shares = cuda.local.array(chunks, float32)
+        sums = cuda.local.array(chunks, float32)
+        row = cuda.local.array(chunks, float32)
+        document, lane = order[cuda.blockIdx.x], cuda.laneid
+        start, stop, tokens = indptr[document], indptr[document + 1], float32(0)
+        for entry in range(start + lane, stop, WARP):
+            tokens += counts[entry]
+        tokens = warp_sum(tokens)
+        load(alphas, alpha)
+        load(scales, scale)
+        for chunk in range(chunks):
+            real[chunk] = theta[chunk] = float32(1) if chunk * WARP + lane < topics else float32(0)
+            gamma[chunk] = alpha[chunk] + real[chunk] * tokens / float32(topics)
+        if warm and tokens > float32(0):
+            load(gammas[document], gamma)
+            use_weights(gamma, real, theta)
+
+        for _ in range(iterations if tokens > float32(0) else 0):
+            for chunk in range(chunks):
+                sums[chunk] = float32(0)
+            for entry in range(start, stop):
+                load(weights[words[entry]], row)
+                ratio = counts[entry] / dot(row, theta)
+                for chunk in range(chunks):
+                    sums[chunk] += ratio * row[chunk]
+            moved = float32(0)
+            for chunk in range(chunks):
+                new = theta[chunk] * sums[chunk] + alpha[chunk]
+                moved += abs(new - gamma[chunk])
+                gamma[chunk] = new
+            use_weights(gamma, real, theta)
+            if warp_sum(moved) < float32(2) * tolerance * tokens:
+                break
+
+        mass, loss, held_loss = use_shares(gamma, real, shares), float32(0), float32(0)
+        for entry in range(start, stop):
+            load(means[words[entry]], row)
+            surprise = -float32(math.log(dot(row, shares)))
+            loss += surprise * counts[entry]
+            if held.shape[0]:
+                held_loss += surprise * held[entry]
+            if statistics.shape[0] and counts[entry] > float32(0):
+                if variational:
+                    load(weights[words[entry]], row)
+                add_shares(row, theta, scale, counts[entry], mass, real, statistics, words[entry])
+        for chunk in range(chunks):
+            if real[chunk]:
+                gammas[document, chunk * WARP + lane] = gamma[chunk]
+        if lane == 0:
+            cuda.atomic.add(losses, 0, loss)
+            cuda.atomic.add(losses, 1, held_loss)
+
+    return infer

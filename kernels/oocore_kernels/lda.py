@@ -1,0 +1,44 @@
+"""What the LDA kernels of both devices take.
+
+The algorithm, for each document, with gamma its topic counts plus alpha:
+
+- Its topic weights are gamma itself (`em`) or exp(digamma(gamma)) (`vb`), to any scale.
+- An iteration shares each entry's count among the topics, in proportion to the document's weight times the word's,
+  and sums the shares into a new gamma. Iterations stop when the tokens that changed topic are few enough.
+- With the last weights, each entry adds its shares to the statistics, and its log probability to the loss.
+- `em` first discounts each share by what the entry itself has put into the document's and the word's counts. Without
+  that, a rare word keeps voting for whichever topic it started in. A share q becomes
+  q / (1 + DISCOUNT * (q / gamma + count * q / word's count in the topic)), and the shares are normalised again.
+"""
+
+from typing import NamedTuple
+
+from oocore_kernels.arrays import Array
+
+FLOOR = 1e-15
+"""The least weight, as a share of the greatest. The product of two is still a normal float32, so no dot is zero."""
+
+DISCOUNT = 2.0
+"""At 1, the discount is leave-one-out to first order. Normalising again gives part of it back, which 2 makes up for."""
+
+
+class Settings(NamedTuple):
+    topics: int
+    variational: bool
+    iterations: int
+    tolerance: float  # the share of a document's tokens that may still be changing topic
+    warm: bool  # start from the gamma given, rather than from equal weights
+
+
+class Topics(NamedTuple):
+    weights: Array  # (words, padded topics) float32, to any scale within a row
+    means: Array  # (words, padded topics) float32: p(word | topic). For `em`, the same array as `weights`
+    alpha: Array  # (padded topics,) float32
+    scale: Array  # (padded topics,) float32: 1 / each topic's count, priors included
+
+
+class Bags(NamedTuple):
+    indptr: Array  # (documents + 1,) int64
+    words: Array  # (entries,) int32
+    counts: Array  # (entries,) float32: the occurrences to learn from
+    held: Array  # (entries,) float32: the occurrences that are only scored; empty if there are none

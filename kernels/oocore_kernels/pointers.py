@@ -1,0 +1,70 @@
+"""Raw pointers for CPU kernels: indexing one costs no test for negative indices, and checks no bounds."""
+
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from oocore_kernels.compiling import primitive
+
+Pointer: TypeAlias = Any
+INT32 = ir.IntType(32)
+
+
+def call(builder: Any, name: str, result: Any, *args: Any, **flags: Any) -> Any:
+    """Emit a call to one of LLVM's intrinsics."""
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args, **flags)
+
+
+@primitive
+def pointer(_: Any, array: Any) -> Any:
+    """The first element of a contiguous array."""
+    if array.layout != "C":
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_array(array)(context, builder, args[0]).data
+
+    return types.CPointer(array.dtype)(array), emit
+
+
+@primitive
+def advance(_: Any, start: Any, elements: Any) -> Any:
+    """The pointer that lies `elements` further on."""
+    return start(start, types.intp), lambda context, builder, signature, args: builder.gep(args[0], [args[1]])
+
+
+@primitive
+def prefetch(_: Any, start: Any, offset: Any) -> Any:
+    """Ask for the cache line of `start[offset]`. Any address is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
+        for_writing, keep_close, data_cache = INT32(1), INT32(3), INT32(1)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_writing, keep_close, data_cache)
+        return context.get_dummy_value()
+
+    return types.void(start, types.intp), emit
+
+
+@primitive
+def distance(_: Any, start: Any, end: Any) -> Any:
+    """The number of elements that takes `advance` from `start` to `end`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first, last = (builder.ptrtoint(arg, cgutils.intp_t) for arg in args)
+        return builder.sdiv(builder.sub(last, first), cgutils.intp_t(start.dtype.bitwidth // 8))
+
+    return types.intp(start, start), emit
+
+
+@primitive
+def stack_array(_: Any, example: Any, size: Any) -> Any:
+    """Room for a constant number of values of the example's type, valid until the kernel returns."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.alloca_once(builder, args[0].type, size.literal_value)
+
+    return types.CPointer(example)(example, size), emit

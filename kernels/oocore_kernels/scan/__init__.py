@@ -1,0 +1,1 @@
+"""Scanners that turn the bytes of input files into arrays, with no Python object per token."""

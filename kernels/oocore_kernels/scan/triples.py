@@ -1,0 +1,110 @@
+"""Lines of `document word count`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oocore_kernels.arrays import Array
+from oocore_kernels.compiling import inline, kernel
+from oocore_kernels.pointers import Pointer, pointer
+
+_POWERS = 10.0 ** np.arange(309)
+_DIGITS = 18
+
+
+class Triples(NamedTuple):
+    documents: Array  # int64, from 0
+    words: Array  # int32, from 0
+    counts: Array  # float64
+
+
+@inline
+def _skip_blanks(text: Pointer, at: int) -> int:
+    while text[at] == 32 or text[at] == 9:
+        at += 1
+    return at
+
+
+@inline
+def _digits(text: Pointer, at: int, value: int) -> tuple[int, int, int]:
+    """Append digits to `value` while it has room. Returns it, the end of the digits, and how many did not fit."""
+    unused = 0
+    while 48 <= text[at] <= 57:
+        if value < 10 ** (_DIGITS - 1):
+            value = value * 10 + (text[at] - 48)
+        else:
+            unused += 1
+        at += 1
+    return value, at, unused
+
+
+@inline
+def _number(text: Pointer, start: int) -> tuple[float, int]:
+    """A decimal number that is not negative, and its end. The end is `start` if there is none."""
+    first = start + (text[start] == 43)
+    value, at, exponent = _digits(text, first, 0)
+    if text[at] <= 32 and exponent == 0:
+        return float(value), at if at > first else start
+    digits = at - first
+    if text[at] == 46:
+        value, end, unused = _digits(text, at + 1, value)
+        exponent -= end - at - 1 - unused
+        digits, at = digits + end - at - 1, end
+    if text[at] | 32 == 101:
+        sign = text[at + 1]
+        first = at + 1 + (sign == 43 or sign == 45)
+        power, at, _ = _digits(text, first, 0)
+        exponent += -power if sign == 45 else power
+        digits *= at > first
+    scale = pointer(_POWERS)[min(abs(exponent), 308)]
+    return value * scale if exponent >= 0 else value / scale, at if digits else start
+
+
+@kernel
+def parse_triples(array: Array, stop: int, documents: int, words: int, most: float, into: Triples) -> tuple[int, int]:
+    """Parse lines with ids from 1, up to a line end at `stop`. Blank lines are passed over.
+
+    Returns the number of lines with an entry and the offset of the first bad line, or -1.
+    """
+    text, at, size = pointer(array), 0, 0
+    while at < stop:
+        line = _skip_blanks(text, at)
+        if text[line] == 10 or text[line] == 13:
+            at = line + 1
+            continue
+        document, first_end = _number(text, line)
+        second = _skip_blanks(text, first_end)
+        word, second_end = _number(text, second)
+        third = _skip_blanks(text, second_end)
+        count, third_end = _number(text, third)
+        at = _skip_blanks(text, third_end)
+        complete = line < first_end < second < second_end < third < third_end and (text[at] == 10 or text[at] == 13)
+        if not (complete and 1 <= document <= documents and 1 <= word <= words and count <= most):
+            return size, line
+        if document != int(document) or word != int(word):
+            return size, line
+        into.documents[size], into.words[size], into.counts[size] = int(document) - 1, int(word) - 1, count
+        size += 1
+        at += 1
+    return size, -1
+
+
+@kernel
+def is_canonical(triples: Triples) -> bool:
+    """Whether the triples ascend strictly by document and word, with no zero count."""
+    documents, words, counts = triples
+    good = len(counts) == 0 or counts[0] > 0
+    for i in range(1, len(counts)):
+        later = (documents[i] > documents[i - 1]) | ((documents[i] == documents[i - 1]) & (words[i] > words[i - 1]))
+        good &= later & (counts[i] > 0)
+    return bool(good)
+
+
+def canonical(triples: Triples) -> Triples:
+    """Sorted by document and word, with repeats summed and zeros dropped."""
+    if is_canonical(triples):
+        return triples
+    order = np.lexsort((triples.words, triples.documents))
+    documents, words, counts = (array[order[triples.counts[order] > 0]] for array in triples)
+    starts = np.flatnonzero((np.diff(documents, prepend=-1) != 0) | (np.diff(words, prepend=-1) != 0))
+    return Triples(documents[starts], words[starts], np.add.reduceat(counts, starts) if len(starts) else counts)

@@ -1,0 +1,74 @@
+from importlib import import_module
+
+import numpy as np
+import pytest
+
+from oocore_kernels import bags as bag_kernels
+from oocore_kernels.arrays import as_table
+from oocore_kernels.cpu.topics import extrapolate, topic_tables
+from oocore_kernels.lda import Bags, Settings
+from tests import reference
+
+
+def check(device, settings, lengths, held_out=True):
+    rng, words, topics = np.random.default_rng(settings.topics), 30, settings.topics
+    word_topic, alpha = rng.gamma(0.5, 4, (words, topics)).astype(np.float32), rng.uniform(0.05, 0.5, topics)
+    ids = np.concatenate([rng.permutation(words)[:length] for length in lengths]).astype(np.int32)
+    counts, held = rng.choice(np.float32([0, 0.5, 1, 1, 2, 9]), (2, len(ids)))
+    bags = Bags(np.cumsum([0, *lengths]), ids, counts, held if held_out else held[:0])
+    start = rng.uniform(0.1, 3, (len(lengths), topics))
+    gamma, statistics, *losses = reference.lda(word_topic, alpha, 0.1, settings, bags, start)
+
+    tables = topic_tables(as_table(word_topic), alpha, 0.1, settings.variational)
+    kernel = import_module(f"oocore_kernels.{device}.lda").Pass(tables, settings, True)
+    fitted, total = as_table(start), np.zeros(tables.weights.shape)
+    assert kernel.infer(bags, fitted) == pytest.approx(losses, rel=1e-4)
+    kernel.drain_into(total)
+    kernel.drain_into(total)  # Nothing is left to add twice.
+    np.testing.assert_allclose(fitted[:, :topics], gamma, rtol=2e-3, atol=1e-4)
+    np.testing.assert_allclose(total[:, :topics], statistics, rtol=2e-3, atol=1e-4)
+    assert total.sum() == pytest.approx(counts.sum())
+
+
+@pytest.mark.parametrize("variational", [False, True])
+@pytest.mark.parametrize(("topics", "warm"), [(2, False), (37, False), (37, True)])
+def test_a_pass_matches_the_reference(device, topics, variational, warm):
+    check(device, Settings(topics, variational, 3, 0.0, warm), [0, 1, 11, 0, 8], held_out=topics > 2)
+
+
+@pytest.mark.parametrize("variational", [False, True])
+def test_iterations_stop_on_the_tolerance(device, variational):
+    check(device, Settings(5, variational, 100, 0.05, False), [9, 4])
+
+
+@pytest.mark.parametrize("variational", [False, True])
+@pytest.mark.parametrize("topics", [8, 16, 50, 200])
+def test_the_cpu_kernel_takes_any_size(topics, variational):
+    check("cpu", Settings(topics, variational, 6, 0.0, False), list(range(31)))
+
+
+def test_extrapolation_follows_the_ratio_and_keeps_each_words_total():
+    now, before = np.random.default_rng(0).gamma(0.3, 5, (2, 20, 11))
+    now[3] = 0
+    ahead = as_table(now)
+    extrapolate(as_table(now), as_table(before), 0.8, 0.01, ahead)
+    moved = now * ((now + 0.01) / (before + 0.01)) ** 0.8
+    expected = moved * (now.sum(axis=1) / np.maximum(moved.sum(axis=1), 1e-30))[:, None]
+    np.testing.assert_allclose(ahead[:, :11], expected, rtol=1e-4)
+
+
+def test_repeats_are_counted_and_dropped_words_vanish():
+    tokens, mapping = np.int32([2, 1, 2, 0, 1, 1, 2]), np.int32([1, -1, 0])
+    indptr, words, counts = bag_kernels.count_words(np.array([0, 4, 4, 6, 7]), tokens, np.zeros(0), mapping, 2)
+    assert (indptr.tolist(), words.tolist(), counts.tolist()) == ([0, 2, 2, 2, 3], [0, 1, 0], [2, 1, 1])
+
+
+def test_held_out_occurrences_depend_only_on_document_word_and_occurrence():
+    words, counts = np.tile(np.arange(50, dtype=np.int32), 40), np.tile([1, 3, 0.5, 7, 5000.0], 400)
+    whole, tail = np.zeros(2000), np.zeros(500)
+    bag_kernels.hold_out(0, np.arange(0, 2001, 50), words, counts, 0.2, whole)
+    bag_kernels.hold_out(30, np.arange(0, 501, 50), words[1500:], counts[1500:], 0.2, tail)
+    np.testing.assert_array_equal(tail, whole[1500:])
+    assert ((whole >= 0) & (whole <= counts)).all()
+    for count in set(counts):
+        assert whole[counts == count].mean() / count == pytest.approx(0.2, abs=0.06)
