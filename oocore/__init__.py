@@ -1,1 +1,65 @@
+"""Word vectors and topic models for corpora of any size. The names listed here are the whole public interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from oocore.errors import OocoreError, OocoreWarning
+
+if TYPE_CHECKING:
+    from oocore.cluster.tables import ArrayTable, MatrixTable
+    from oocore.convert.bow import convert_bow
+    from oocore.convert.text import convert_documents, convert_text
+    from oocore.corpus.core import Corpus, open_corpus
+    from oocore.models.lda.estimator import LDA
+    from oocore.models.loading import load_model, load_vectors
+    from oocore.models.word2vec.estimator import Word2Vec
+    from oocore.models.word2vec.vectors import WordVectors
+    from oocore.store.verify import verify
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "LDA",
+    "ArrayTable",
+    "Corpus",
+    "MatrixTable",
+    "OocoreError",
+    "OocoreWarning",
+    "Word2Vec",
+    "WordVectors",
+    "convert_bow",
+    "convert_documents",
+    "convert_text",
+    "load_model",
+    "load_vectors",
+    "open_corpus",
+    "verify",
+]
+
+# Dask, Zarr and Numba take seconds to import, which `oocore --help` should not wait for.
+_HOMES = {
+    "ArrayTable": "cluster.tables",
+    "Corpus": "corpus.core",
+    "LDA": "models.lda.estimator",
+    "MatrixTable": "cluster.tables",
+    "Word2Vec": "models.word2vec.estimator",
+    "WordVectors": "models.word2vec.vectors",
+    "convert_bow": "convert.bow",
+    "convert_documents": "convert.text",
+    "convert_text": "convert.text",
+    "load_model": "models.loading",
+    "load_vectors": "models.loading",
+    "open_corpus": "corpus.core",
+    "verify": "store.verify",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'oocore' has no attribute {name!r}")
+        return getattr(import_module(f"oocore.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

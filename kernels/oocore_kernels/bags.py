@@ -46,14 +46,14 @@ def _count_words(
 
 
 @kernel
-def hold_out(first_document: int, indptr: Array, words: Array, counts: Array, share: float, held: Array) -> None:
+def hold_out(documents: Array, indptr: Array, words: Array, counts: Array, share: float, held: Array) -> None:
     """Fill `held` by a hash of (document, word, occurrence), which no seed or partitioning changes.
 
-    A count's fraction is one more occurrence.
+    `documents` has a number that stands for each. A count's fraction is one more occurrence.
     """
     threshold = np.uint64(share * 2.0**64)
     for document in range(len(indptr) - 1):
-        document_key = random_bits(0, first_document + document + 1)
+        document_key = random_bits(0, documents[document] + 1)
         for entry in range(indptr[document], indptr[document + 1]):
             key, sampled, chosen = random_bits(document_key, words[entry]), min(counts[entry], _SAMPLED), 0.0
             for occurrence in range(int(np.ceil(sampled))):

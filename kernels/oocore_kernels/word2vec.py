@@ -119,6 +119,15 @@ def _join_lightest(weights: Array, order: Array, links: Array) -> None:
         weights[words + parent] = weight
 
 
+def grafted_tree(links: Array, counts: Array) -> Array:
+    """A new root over an old tree and a Huffman tree of further words. Paths number the old nodes one higher."""
+    old, new, branch = (len(links) + 1) // 2, len(counts), huffman_tree(counts)
+    root = old + new - 2
+    links = np.append(links[:-1] + 2 * (new - 1), 2 * root)
+    branch[-1] = 2 * root + 1
+    return np.concatenate([links[:old], branch[:new], branch[new:], links[old:], [-1]])
+
+
 def tree_paths(links: Array) -> tuple[Array, Array]:
     """`Model.path_starts` and `Model.paths` for a tree from `huffman_tree`. Paths number the nodes from the root."""
     words = (len(links) + 1) // 2

@@ -66,8 +66,8 @@ def test_repeats_are_counted_and_dropped_words_vanish():
 def test_held_out_occurrences_depend_only_on_document_word_and_occurrence():
     words, counts = np.tile(np.arange(50, dtype=np.int32), 40), np.tile([1, 3, 0.5, 7, 5000.0], 400)
     whole, tail = np.zeros(2000), np.zeros(500)
-    bag_kernels.hold_out(0, np.arange(0, 2001, 50), words, counts, 0.2, whole)
-    bag_kernels.hold_out(30, np.arange(0, 501, 50), words[1500:], counts[1500:], 0.2, tail)
+    bag_kernels.hold_out(np.arange(40), np.arange(0, 2001, 50), words, counts, 0.2, whole)
+    bag_kernels.hold_out(np.arange(30, 40), np.arange(0, 501, 50), words[1500:], counts[1500:], 0.2, tail)
     np.testing.assert_array_equal(tail, whole[1500:])
     assert ((whole >= 0) & (whole <= counts)).all()
     for count in set(counts):

@@ -23,6 +23,15 @@ def drain(part: Array, whole: Array) -> None:
 
 
 @kernel
+def blend(counts: Array, keep: float, statistics: Array, weight: float) -> None:
+    """Replace a float32 table by a mix of itself and a float64 one."""
+    old, new = pointer(counts), pointer(statistics)
+    for index in range(counts.size):
+        mixed = keep * old[index] + weight * new[index]
+        old[index] = mixed if mixed > _LEAST_MEAN else 0  # Denormal numbers are slow.
+
+
+@kernel
 def extrapolate(counts: Array, previous: Array, momentum: float, softness: float, ahead: Array) -> None:
     """Carry each word's counts further in the direction in which they last moved, keeping the word's total.
 

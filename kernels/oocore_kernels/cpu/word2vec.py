@@ -54,19 +54,24 @@ class Trainer:
 
     def __init__(self, model: Model, settings: Settings, threads: int) -> None:
         self._model, self._settings, self._threads = model, settings, threads
+        self._depth = int(np.diff(model.path_starts).max(initial=0))
 
     def train(self, batch: Batch) -> tuple[float, float]:
         """Returns the summed loss and the number of examples."""
-        return _train(self._model, self._settings, batch, _scratch(self._model, self._settings, batch, self._threads))
+        scratch = _scratch(self._model, self._settings, batch, self._threads, self._depth)
+        return _train(self._model, self._settings, batch, scratch)
 
     def synchronize(self) -> None:
         """Bring the model's arrays up to date. On the CPU they always are."""
 
+    def refresh(self) -> None:
+        """Take up changes to the model's arrays."""
 
-def _scratch(model: Model, settings: Settings, batch: Batch, threads: int) -> _Scratch:
+
+def _scratch(model: Model, settings: Settings, batch: Batch, threads: int, depth: int) -> _Scratch:
     contexts = 2 * settings.window + 2
     sets = 1 if settings.paired or settings.cbow or settings.hierarchical else contexts
-    targets = max(int(np.diff(model.path_starts).max(initial=0)), sets * (settings.negative + 2)) + LANES
+    targets = max(depth, sets * (settings.negative + 2)) + LANES
     return _Scratch(
         *choose_windows(model.keep, settings, batch),
         hot_inputs=copies_of(model.inputs, threads),

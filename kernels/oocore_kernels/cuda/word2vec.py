@@ -40,6 +40,11 @@ class Trainer:
         self._device.inputs.copy_to_host(self._host.inputs)
         self._device.outputs.copy_to_host(self._host.outputs)
 
+    def refresh(self) -> None:
+        """Take up changes to the model's arrays."""
+        self._device.inputs.copy_to_device(self._host.inputs)
+        self._device.outputs.copy_to_device(self._host.outputs)
+
 
 def arguments(model: Model, batch: Batch, sums: Array, upload: Any) -> tuple[Any, ...]:
     """What the kernel is launched with."""

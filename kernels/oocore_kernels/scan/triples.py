@@ -1,4 +1,4 @@
-"""Lines of `document word count`."""
+"""Bag-of-words in text: lines of `document word count`, and lines of `word:count` pairs."""
 
 from typing import NamedTuple
 
@@ -16,6 +16,12 @@ class Triples(NamedTuple):
     documents: Array  # int64, from 0
     words: Array  # int32, from 0
     counts: Array  # float64
+
+
+class Limits(NamedTuple):
+    documents: int
+    words: int
+    most: float  # the greatest count
 
 
 @inline
@@ -60,33 +66,68 @@ def _number(text: Pointer, start: int) -> tuple[float, int]:
     return value * scale if exponent >= 0 else value / scale, at if digits else start
 
 
-@kernel
-def parse_triples(array: Array, stop: int, documents: int, words: int, most: float, into: Triples) -> tuple[int, int]:
-    """Parse lines with ids from 1, up to a line end at `stop`. Blank lines are passed over.
+@inline
+def _ends_line(text: Pointer, at: int) -> bool:
+    return bool(text[at] == 10 or text[at] == 13)
 
-    Returns the number of lines with an entry and the offset of the first bad line, or -1.
+
+@kernel
+def parse_triples(array: Array, stop: int, limits: Limits, valued: bool, into: Triples) -> tuple[int, int]:
+    """Parse `document word count` with ids from 1, up to a line end at `stop`. Unless `valued`, counts are absent.
+
+    Blank lines and `%` comments are passed over. Returns the entries, and the offset of the first bad line or -1.
     """
     text, at, size = pointer(array), 0, 0
     while at < stop:
-        line = _skip_blanks(text, at)
-        if text[line] == 10 or text[line] == 13:
-            at = line + 1
+        line = at = _skip_blanks(text, at)
+        if text[line] <= 37 and (_ends_line(text, line) or text[line] == 37):
+            while not _ends_line(text, at):
+                at += 1
+            at += 1
             continue
         document, first_end = _number(text, line)
         second = _skip_blanks(text, first_end)
         word, second_end = _number(text, second)
         third = _skip_blanks(text, second_end)
-        count, third_end = _number(text, third)
+        count, third_end = _number(text, third) if valued else (1.0, third)
         at = _skip_blanks(text, third_end)
-        complete = line < first_end < second < second_end < third < third_end and (text[at] == 10 or text[at] == 13)
-        if not (complete and 1 <= document <= documents and 1 <= word <= words and count <= most):
-            return size, line
-        if document != int(document) or word != int(word):
+        complete = line < first_end < second < second_end and (second_end < third < third_end or not valued)
+        inside = 1 <= document <= limits.documents and 1 <= word <= limits.words and count <= limits.most
+        if not (complete and inside and _ends_line(text, at)) or document != int(document) or word != int(word):
             return size, line
         into.documents[size], into.words[size], into.counts[size] = int(document) - 1, int(word) - 1, count
         size += 1
         at += 1
     return size, -1
+
+
+@kernel
+def parse_pairs(array: Array, stop: int, limits: Limits, document: int, into: Triples) -> tuple[int, int, int, int]:
+    """Parse `N word:count ...` with ids from 0, a line for each document from the one given, up to `stop`.
+
+    Returns the entries, the next document, the one after the last line that is not blank (or 0), and the offset of
+    the first bad line or -1.
+    """
+    text, at, size, filled = pointer(array), 0, 0, 0
+    while at < stop:
+        line, first = _skip_blanks(text, at), size
+        promised, end = _number(text, line)
+        at = _skip_blanks(text, end)
+        while not _ends_line(text, at):
+            word, colon = _number(text, at)
+            count, after = _number(text, colon + 1)
+            complete = line < end < at < colon and text[colon] == 58 and colon + 1 < after
+            if not (complete and word < limits.words and word == int(word) and count <= limits.most):
+                return size, document, filled, line
+            into.documents[size], into.words[size], into.counts[size] = document, int(word), count
+            size += 1
+            end, at = after, _skip_blanks(text, after)
+        if promised != size - first:
+            return size, document, filled, line
+        document += 1
+        filled = document if line < end else filled
+        at += 1 + (text[at] == 13 and text[at + 1] == 10)
+    return size, document, filled, -1
 
 
 @kernel

@@ -1,0 +1,64 @@
+"""The cluster that oocore starts for itself. No other process can give it tasks."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import dask
+from distributed import Client, LocalCluster, Security
+from distributed.comm import inproc
+
+_LOOPBACK = "127.0.0.1"
+_SETTINGS = {
+    # The profiler and the monitors take the GIL many times a second.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.system-monitor.disk": False,
+    # A worker would count shared pages and its caller's arrays as its own. Jobs size their blocks instead.
+    "distributed.worker.memory.target": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.memory.terminate": False,
+    "distributed.scheduler.http.routes": ["distributed.http.health", "distributed.http.statics"],
+    "distributed.worker.http.routes": ["distributed.http.health"],
+}
+
+
+@contextmanager
+def embedded_client(processes: int, threads: int, memory_limit: int, dashboard: bool) -> Iterator[Client]:
+    if processes == 1:
+        # Otherwise Dask finds an address by opening a socket towards a public one.
+        inproc.global_manager._ip = inproc.global_manager._ip or _LOOPBACK
+        transport: dict[str, Any] = {"processes": False, "protocol": "inproc://"}
+    else:
+        # Any local user can reach a loopback port, so the processes prove themselves with a throwaway certificate.
+        transport = {"host": _LOOPBACK, "protocol": "tls://", "security": Security.temporary(), "scheduler_port": 0}
+    with ExitStack() as stack:
+        with dask.config.set(_SETTINGS), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="distributed")
+            cluster = LocalCluster(
+                n_workers=processes,
+                threads_per_worker=threads,
+                memory_limit=memory_limit,
+                dashboard_address=f"{_LOOPBACK}:0",
+                worker_dashboard_address=f"{_LOOPBACK}:0",
+                scheduler_kwargs={"dashboard": dashboard},
+                dashboard=False,
+                silence_logs=logging.CRITICAL,
+                **transport,
+            )
+            stack.enter_context(cluster)
+            client = Client(cluster, set_as_default=False)
+            stack.callback(client.close)
+        # Dask gathers messages for milliseconds before it sends them, which a short round would wait for many times.
+        streams = [
+            client.scheduler_comm,
+            *cluster.scheduler.client_comms.values(),
+            *cluster.scheduler.stream_comms.values(),
+        ]
+        for stream in streams + [getattr(worker, "batched_stream", None) for worker in cluster.workers.values()]:
+            if stream is not None:
+                stream.interval = 0
+        yield client

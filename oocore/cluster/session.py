@@ -1,0 +1,231 @@
+"""A run on a cluster: reaching it, giving it tasks, and leaving it as it was found."""
+
+import sys
+import threading
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import dask
+from dask.delayed import Delayed
+from dask.system import CPU_COUNT
+from dask.utils import funcname, parse_bytes
+from distributed import Client, Future, KilledWorker, default_client
+from distributed.system import MEMORY_LIMIT
+from distributed.worker import thread_state
+
+from oocore import __version__
+from oocore.cluster.embedded import embedded_client
+from oocore.cluster.progress import Progress
+from oocore.cluster.resident import Failure, close_run, run_task
+from oocore.errors import OocoreError, OptionError, size_text, warn
+from oocore.options import Work
+from oocore.store.location import Location
+
+Result = TypeVar("Result")
+
+WORKERS_WAIT = 60
+"""Seconds that a run waits when the cluster has no workers."""
+
+_TICK = 0.2
+_PROCESS_MEMORY, _TASK_MEMORY = 300e6, 150e6
+
+
+class Worker(NamedTuple):
+    address: str
+    threads: int
+    memory: int
+
+
+class Cluster:
+    """One run's handle on a Dask client."""
+
+    def __init__(self, client: Client, options: Work, in_process: bool) -> None:
+        self.client, self.in_process = client, in_process
+        self.progress, self.run = Progress(options.progress), uuid.uuid4().hex
+        self._most_threads = options.threads or sys.maxsize
+
+    def workers(self) -> list[Worker]:
+        """The workers that are there now. Waits for one if there are none."""
+        deadline = time.monotonic() + WORKERS_WAIT
+        while not (found := self.ask("identity", n_workers=-1)["workers"]):
+            if time.monotonic() > deadline:
+                raise OocoreError(f"The cluster has had no workers for {WORKERS_WAIT} seconds. Start some, and retry.")
+            time.sleep(_TICK)
+        return [
+            Worker(address, min(facts["nthreads"], self._most_threads), facts["memory_limit"] or sys.maxsize)
+            for address, facts in sorted(found.items())
+        ]
+
+    def threads(self) -> int:
+        return sum(worker.threads for worker in self.workers())
+
+    def ask(self, handler: str, **message: Any) -> Any:
+        """Call one of the scheduler's handlers."""
+        try:
+            return self.client.sync(getattr(self.client.scheduler, handler), callback_timeout=30, **message)
+        except (OSError, AttributeError, RuntimeError) as error:
+            raise OocoreError("The connection to the Dask scheduler was lost.") from error
+
+    def submit(
+        self, function: Callable[..., Any], *inputs: Any, after: Sequence[Future] = (), on: str | None = None
+    ) -> Future:
+        """Start a task on the results of `inputs`, once those `after` have also succeeded.
+
+        Constant arguments belong in a `partial`, where Dask leaves them be.
+        """
+        key = f"{funcname(function).strip('_').replace('_', '-')}-{uuid.uuid4().hex}"
+        task = partial(run_task, self.run, function, len(inputs))
+        if any(isinstance(value, Delayed) for value in inputs):
+            future: Future = self.client.compute(dask.delayed(task)(*inputs, dask_key_name=key))
+            return future
+        return self.client.submit(task, *inputs, *after, key=key, workers=on and [on])
+
+    def share(self, value: Any) -> Future:
+        """Send a large value to the workers once."""
+        [future] = self.client.scatter([value], hash=False, broadcast=True, direct=self.in_process)
+        return future  # type: ignore[no-any-return]
+
+    def result(self, future: Future, watch: Callable[[], object] | None = None) -> Any:
+        """Wait for a task, calling `watch` a few times a second."""
+        done = threading.Event()
+        future.add_done_callback(lambda _: done.set())
+        while not done.wait(_TICK):
+            (watch or self.workers)()
+        try:
+            value = future.result()
+        except KilledWorker as error:
+            raise OocoreError(f"Workers keep dying in {error.task}. They may need more memory.") from error
+        except CancelledError as error:
+            self.workers()
+            raise OocoreError(f"The cluster dropped a task: {error}") from error
+        if isinstance(value, Failure):
+            raise value.error
+        return value
+
+    def stream(
+        self, function: Callable[..., Result], items: Iterable[Any], *shared: Future, ahead: int = 0
+    ) -> Iterator[Result]:
+        """`function(item, *shared)` for each item, in order, with a bounded number under way."""
+        pending: deque[Future] = deque()
+        ahead = ahead or 2 * self.threads() + 1
+        for item in items:
+            lazy = isinstance(item, Delayed)
+            pending.append(
+                self.submit(function, item, *shared) if lazy else self.submit(partial(function, item), *shared)
+            )
+            if len(pending) >= ahead:
+                yield self.result(pending.popleft())
+        while pending:
+            yield self.result(pending.popleft())
+
+    def map(self, function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+        """The same, for small results: one slow item does not hold up the rest."""
+        return list(self.stream(function, items, ahead=4096))
+
+    def map_shown(
+        self, title: str, function: Callable[[Any], Result], items: Sequence[Any], sizes: Sequence[int], unit: str
+    ) -> Iterator[Result]:
+        with self.progress.bar(title, sum(sizes), unit) as update:
+            done = 0
+            for size, result in zip(sizes, self.stream(function, items, ahead=256 + 4 * self.threads()), strict=True):
+                done += size
+                update(done, "")
+                yield result
+
+    def check_visible(self, location: Location, mend: str = "Put it on storage that they share.") -> None:
+        """Name the workers that cannot see a file or folder."""
+        if not self.in_process and (blind := [name for name, seen in self.on_all(location.exists).items() if not seen]):
+            raise OocoreError(f"These workers cannot see {location.url}: {', '.join(blind)}. {mend}")
+
+    def check_versions(self) -> None:
+        def version() -> str:  # Sent by value, for workers that cannot import oocore.
+            try:
+                return str(__import__("oocore").__version__)
+            except ImportError:
+                return "none"
+
+        if others := [f"{name} has {found}" for name, found in self.on_all(version).items() if found != __version__]:
+            raise OocoreError(f"Every worker needs oocore {__version__}, but {', '.join(others)}.")
+
+    def on_all(self, function: Callable[[], Result]) -> dict[str, Result]:
+        answers = self.client.run(function, on_error="return")
+        for answer in answers.values():
+            if isinstance(answer, OocoreError):
+                raise answer
+        return {name: answer for name, answer in answers.items() if not isinstance(answer, OSError)}
+
+    def close(self) -> None:
+        with suppress(Exception):  # A lost cluster has nothing to release, and the first error matters more.
+            self.client.run(close_run, self.run, on_error="ignore")
+
+
+@contextmanager
+def connect(options: Work) -> Iterator[Cluster]:
+    """The client given, else the scheduler named, else the current client, else an embedded cluster."""
+    own = {
+        "--threads": options.threads,
+        "--processes": options.processes > 1,
+        "--memory-limit": options.memory_limit != "auto",
+    }
+    local = [name for name, given in own.items() if given]
+    if options.scheduler and (local or options.client):
+        raise OptionError(
+            f"{[*local, 'client'][0]} cannot go with --scheduler: a running cluster has its own settings."
+        )
+    with ExitStack() as stack:
+        client = (
+            stack.enter_context(_dial(options.scheduler)) if options.scheduler else options.client or current_client()
+        )
+        embedded = client is None
+        if embedded:
+            client = stack.enter_context(embedded_client(options.processes, *_shares(options), options.progress))
+        elif ignored := [name for name in local if name != "--threads"]:
+            warn(f"{ignored[0]} has no effect, because a Dask client is in use.")
+        cluster = Cluster(client, options, in_process=embedded and options.processes == 1)
+        if not embedded:
+            cluster.workers()
+            cluster.check_versions()
+        if options.progress:
+            cluster.progress.say(f"Dashboard: {client.dashboard_link}")
+        stack.callback(cluster.close)
+        yield cluster
+
+
+@contextmanager
+def _dial(address: str) -> Iterator[Client]:
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise OocoreError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
+    try:
+        yield client
+    finally:
+        client.close()
+
+
+def current_client() -> Client | None:
+    if hasattr(thread_state, "key"):  # Within a task, waiting for tasks on the same cluster could deadlock.
+        return None
+    with suppress(ValueError):
+        return default_client()  # type: ignore[no-any-return]
+    return None
+
+
+def _shares(options: Work) -> tuple[int, int]:
+    """Each process's threads and memory."""
+    try:
+        memory = (
+            MEMORY_LIMIT // options.processes if options.memory_limit == "auto" else parse_bytes(options.memory_limit)
+        )
+    except ValueError:
+        raise OptionError(f"--memory-limit must be auto or a size such as 2GB, not {options.memory_limit!r}.") from None
+    affordable = int((memory - _PROCESS_MEMORY) // _TASK_MEMORY)
+    if affordable < 1 and options.memory_limit != "auto":
+        raise OptionError(f"--memory-limit must be at least {size_text(_PROCESS_MEMORY + _TASK_MEMORY)}.")
+    return options.threads or max(min(CPU_COUNT // options.processes, affordable), 1), min(memory, MEMORY_LIMIT)

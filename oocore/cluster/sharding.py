@@ -1,0 +1,193 @@
+"""A handle on rows that are dealt out over workers. It works in the client and in any task."""
+
+import asyncio
+import threading
+import uuid
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from distributed import Client, default_client, get_worker
+
+from oocore.cluster import shards
+from oocore.errors import OocoreError
+from oocore_kernels.arrays import Array
+
+_MESSAGE_VALUES = 2**23
+_MOST_UNDER_WAY = 16
+_WATCH = 1.0
+
+Request = tuple[int, str, list[Array]]
+
+
+class ShardLostError(OocoreError):
+    """A table's rows are gone."""
+
+
+@dataclass
+class _Outbox:
+    """The adds that one process has sent to one table."""
+
+    sent: deque[Future[Any]] = field(default_factory=deque)
+    errors: list[BaseException] = field(default_factory=list)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def settle(self, keep: int = 0) -> None:
+        with self.lock:
+            while len(self.sent) > keep or (self.sent and self.sent[0].done()):
+                if (error := self.sent.popleft().exception()) and not self.errors:
+                    self.errors.append(error)
+
+
+_outboxes: dict[str, _Outbox] = defaultdict(_Outbox)
+
+
+async def _settle_here(name: str, report: bool) -> list[BaseException]:
+    outbox = _outboxes.get(name) or _Outbox()
+    await asyncio.to_thread(outbox.settle)
+    errors, outbox.errors = (outbox.errors, []) if report else ([], outbox.errors)
+    return errors
+
+
+def forget(name: str) -> None:
+    shards.drop(name)
+    _outboxes.pop(name, None)
+
+
+class Sharded:
+    """Row r lies in shard r % shards, so that the first rows, which are often the busiest, are spread."""
+
+    def __init__(self, rows: int, columns: int, client: Client | None, owners: Sequence[str], prefix: str = "") -> None:
+        """Without a client, the rows stay in this process."""
+        self.rows, self.columns, self.name = rows, columns, prefix + uuid.uuid4().hex
+        self._client, self._owners = client, list(owners[:rows]) or [""]
+        for shard, owner in enumerate(self._owners):
+            arguments = self._key(shard), len(range(shard, rows, len(self._owners))), columns
+            if client is None:
+                shards.create(*arguments)
+            else:
+                client.run(shards.create, *arguments, workers=[owner])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_client": None}
+
+    def get(self, rows: Array) -> Array:
+        self.flush(report=False)
+        result = np.empty((len(rows), self.columns), np.float32)
+        for places in self._batches(rows):
+            requests = [(shard, "get", [rows[some] // len(self._owners)]) for shard, some in places]
+            for (_, some), [values] in zip(places, self._send(requests).result(), strict=True):
+                result[some] = values
+        return result
+
+    def add(self, rows: Array, deltas: Array, sync: bool) -> None:
+        """The rows are distinct. The deltas are copied before this returns."""
+        for places in self._batches(rows):
+            sent = self._send(
+                [(shard, "add", [rows[some] // len(self._owners), deltas[some]]) for shard, some in places]
+            )
+            if sync:
+                sent.result()
+            else:
+                _outboxes[self.name].sent.append(sent)
+                _outboxes[self.name].settle(_MOST_UNDER_WAY)
+
+    def drain(self, turn: int) -> Iterator[tuple[Array, Array]]:
+        """See `Shard.drain`."""
+        answers = self._send([(shard, "drain", [np.array([turn])]) for shard in range(len(self._owners))]).result()
+        return ((rows * len(self._owners) + shard, values) for shard, (rows, values) in enumerate(answers))
+
+    def flush(self, report: bool = True) -> None:
+        """Wait for this process's adds; in the client, for those of every worker too."""
+        outbox, errors = _outboxes[self.name], []
+        outbox.settle()
+        if report:
+            errors, outbox.errors = outbox.errors, []
+        if self._owners[0] and _worker() is None:
+            answers = self._reach().run(_settle_here, self.name, report, on_error="ignore")
+            errors += [error for answer in answers.values() for error in answer]
+        if errors:
+            raise errors[0]
+
+    def close(self) -> None:
+        forget(self.name)
+        if self._client is not None and self._client.status == "running":
+            with suppress(OSError):
+                self._client.run(forget, self.name, on_error="ignore")
+
+    def _key(self, shard: int) -> str:
+        return f"{self.name}-{shard}"
+
+    def _batches(self, rows: Array) -> Iterator[list[tuple[int, Array]]]:
+        """For each batch of messages, the shards and the places among `rows` that go to each."""
+        step = max(_MESSAGE_VALUES // self.columns, 1)
+        for start in range(0, len(rows), step):
+            homes = rows[start : start + step] % len(self._owners)
+            order = np.argsort(homes, kind="stable") + start
+            groups = np.split(order, np.cumsum(np.bincount(homes))[:-1])
+            yield [(shard, group) for shard, group in enumerate(groups) if len(group)]
+
+    def _reach(self) -> Client:
+        try:
+            client = self._client or default_client()
+        except ValueError:
+            client = None
+        if client is None or client.status != "running":
+            raise ShardLostError("The table's cluster cannot be reached: its client is closed.")
+        return client
+
+    def _send(self, requests: list[Request]) -> Future[list[list[Array]]]:
+        if not self._owners[0]:
+            done: Future[list[list[Array]]] = Future()
+            done.set_result([self._checked(shard, shards.serve(self._key(shard), *rest)) for shard, *rest in requests])  # type: ignore[arg-type]
+            return done
+        node = _worker() or self._reach()
+
+        async def send() -> list[list[Array]]:
+            return await asyncio.gather(*(self._ask(node, *request) for request in requests))
+
+        return asyncio.run_coroutine_threadsafe(send(), node.loop.asyncio_loop)
+
+    async def _ask(self, node: Any, shard: int, request: str, arrays: list[Array]) -> list[Array]:
+        owner, key, relayed = self._owners[shard], self._key(shard), isinstance(node, Client)
+        if shards.is_here(key):
+            return self._checked(shard, await asyncio.to_thread(shards.serve, key, request, arrays))
+        message = {"key": key, "request": request, "arrays": shards.pack(arrays, relayed), "relayed": relayed}
+        # A client may be unable to reach workers, so it goes through the scheduler.
+        call = (
+            node.scheduler.proxy(msg={"op": "oocore_table", **message}, worker=owner)
+            if relayed
+            else node.rpc(owner).oocore_table(**message)
+        )
+        task = asyncio.ensure_future(call)
+        try:
+            # Dask would spend half a minute dialling a dead worker.
+            while not (await asyncio.wait([task], timeout=_WATCH))[0]:
+                if owner not in await node.scheduler.ncores():
+                    return self._checked(shard, None)
+            answer = task.result()["arrays"]
+        except (OSError, KeyError, ValueError) as error:
+            raise self._lost(shard) from error
+        finally:
+            task.cancel()
+        return self._checked(shard, None if answer is None else shards.unpack(answer))
+
+    def _checked(self, shard: int, answer: list[Array] | None) -> list[Array]:
+        if answer is None:
+            raise self._lost(shard)
+        return answer
+
+    def _lost(self, shard: int) -> ShardLostError:
+        where = self._owners[shard] or "the process that made it, which had no Dask client"
+        return ShardLostError(f"The table's shard in {where} is lost, or the table was closed. Load a saved copy.")
+
+
+def _worker() -> Any:
+    try:
+        return get_worker()
+    except ValueError:
+        return None

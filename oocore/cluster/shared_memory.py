@@ -1,0 +1,47 @@
+"""Memory that the processes of a host share. It has no name, so the kernel frees it however they end."""
+
+import mmap
+import os
+import uuid
+import weakref
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from oocore_kernels.arrays import Array
+
+
+class Handle(NamedTuple):
+    path: str
+    name: str
+
+
+def host_identity() -> str:
+    """The same for processes that can share memory."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot} {os.stat('/proc/self/ns/pid').st_ino} {os.getuid()}"
+    except OSError:
+        return uuid.uuid4().hex
+
+
+def create(size: int) -> tuple[Array, Handle]:
+    """Zeroed bytes. Others can attach while this array lives. Raises OSError if there is no room."""
+    name = f"oocore-{uuid.uuid4().hex}"
+    descriptor = os.memfd_create(name)
+    try:
+        os.posix_fallocate(descriptor, 0, size)  # Fail now, rather than with a bus error on first touch.
+        memory = mmap.mmap(descriptor, size)
+    except OSError:
+        os.close(descriptor)
+        raise
+    weakref.finalize(memory, os.close, descriptor)
+    return np.frombuffer(memory, np.uint8), Handle(f"/proc/{os.getpid()}/fd/{descriptor}", name)
+
+
+def attach(handle: Handle) -> Array:
+    if handle.name not in os.readlink(handle.path):
+        raise FileNotFoundError(handle.path)
+    with open(handle.path, "rb+") as file:
+        return np.frombuffer(mmap.mmap(file.fileno(), 0), np.uint8)

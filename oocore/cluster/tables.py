@@ -1,0 +1,136 @@
+"""Parameter tables for users' own models: float32 values that all of a cluster's tasks read and add to."""
+
+import operator
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse
+from distributed import Client
+from numpy.typing import ArrayLike
+
+from oocore.cluster.session import Cluster, current_client
+from oocore.cluster.sharding import Sharded
+from oocore.errors import OocoreError, OptionError
+from oocore.options import PathLike, Work
+from oocore.store.location import Location
+from oocore.store.root import open_store
+from oocore.store.staging import new_store
+from oocore_kernels.arrays import Array
+
+
+class _Table:
+    _NDIM: ClassVar[int]
+
+    def __init__(self, shape: tuple[int, ...], init: ArrayLike | None, client: Client | None) -> None:
+        if not all(isinstance(size, int | np.integer) and size > 0 for size in shape):
+            raise OptionError(f"A table's sizes must be whole numbers of 1 or more, not {shape}.")
+        self.shape = tuple(map(operator.index, shape))
+        start = (
+            None if init is None else self._values(np.full(self.shape, init) if np.isscalar(init) else init, shape[0])
+        )
+        client, owners = client or current_client(), []
+        if client is not None:
+            cluster = Cluster(client, Work(), in_process=False)
+            owners = [worker.address for worker in cluster.workers()]
+            cluster.check_versions()
+        self._rows = Sharded(self.shape[0], int(np.prod(self.shape[1:])), client, owners)
+        if start is not None:
+            self._rows.add(np.arange(len(start)), start, sync=True)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(str, self.shape))})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def get(self, row_ids: ArrayLike | None = None) -> Array:
+        """A copy of the rows asked for, or of all. It includes this process's earlier adds; in the client, everyone's."""
+        ids = self._ids(row_ids)
+        return self._rows.get(ids).reshape(len(ids), *self.shape[1:])
+
+    def add(self, delta: ArrayLike, row_ids: ArrayLike | None = None, sync: bool = False) -> None:
+        """Add to the rows given, or to all. Repeated ids add up. With `sync`, return once the add has taken effect."""
+        ids = self._ids(row_ids)
+        values = self._values(delta, len(ids))
+        if (np.diff(ids) <= 0).any():
+            ids, places = np.unique(ids, return_inverse=True)
+            ones = np.ones(len(places), np.float32)
+            values = scipy.sparse.csr_array((ones, (places, np.arange(len(places))))) @ values
+        self._rows.add(ids, values, sync)
+
+    def flush(self) -> None:
+        """Wait for this process's adds (in the client, for everyone's), and raise what any of them hit."""
+        self._rows.flush()
+
+    def close(self) -> None:
+        """Free the workers' memory."""
+        self._rows.close()
+
+    def save(self, path: PathLike, *, force: bool = False, storage_options: Mapping[str, Any] | None = None) -> None:
+        """Write a Zarr store with the array `values`, a few chunks at a time."""
+        self.flush()
+        with new_store(Location.of(path, storage_options), "table", force) as new:
+            writer = new.draft.array("values", self.shape, np.float32)
+            new.commit({"values": writer.fill(lambda start, stop: self.get(np.arange(start, stop)))}, {})
+
+    @classmethod
+    def load(
+        cls, path: PathLike, *, client: Client | None = None, storage_options: Mapping[str, Any] | None = None
+    ) -> Self:
+        """A new table with the saved values, over the workers that there are now."""
+        values = open_store(Location.of(path, storage_options), "table").arrays["values"]
+        if values.ndim != cls._NDIM:
+            raise OocoreError(f"{values.store} has shape {values.shape}, so it is not a saved {cls.__name__}.")
+        table = cls(*values.shape, client=client)  # type: ignore[arg-type,misc]
+        try:
+            for start, stop in values.chunk_ranges():
+                table.add(values.read(start, stop), np.arange(start, stop))
+            table.flush()
+        except BaseException:
+            table.close()
+            raise
+        return table
+
+    def _ids(self, row_ids: ArrayLike | None) -> Array:
+        if row_ids is None:
+            return np.arange(self.shape[0])
+        ids = np.asarray(row_ids)
+        if ids.ndim != 1 or (len(ids) and ids.dtype.kind not in "iu"):
+            raise OptionError(f"row_ids must be a list of whole numbers, not {ids.dtype} of shape {ids.shape}.")
+        if len(outside := ids[(ids < 0) | (ids >= self.shape[0])]):
+            raise OptionError(f"There is no row {outside[0]}: the table has rows 0 to {self.shape[0] - 1}.")
+        return ids.astype(np.int64)
+
+    def _values(self, values: ArrayLike, rows: int) -> Array:
+        try:
+            with np.errstate(over="ignore"):
+                array = np.asarray(values).astype(np.float32, casting="same_kind", copy=False)
+        except (TypeError, ValueError) as error:
+            raise OptionError(f"A table takes real numbers: {error}") from None
+        if array.shape != (rows, *self.shape[1:]):
+            raise OptionError(f"Expected values of shape {(rows, *self.shape[1:])}, not {array.shape}.")
+        if not np.isfinite(array).all():
+            raise OptionError("The values have a NaN or an infinity, which no later add could undo.")
+        return array.reshape(rows, int(np.prod(self.shape[1:])))
+
+
+class ArrayTable(_Table):
+    """A vector, sharded over the workers of `client` or of the current client. Its handle can be passed to tasks."""
+
+    _NDIM = 1
+
+    def __init__(self, size: int, init: ArrayLike | None = None, *, client: Client | None = None) -> None:
+        super().__init__((size,), init, client)
+
+
+class MatrixTable(_Table):
+    """A matrix, sharded by rows over the workers of `client` or of the current client. Tasks can be given its handle."""
+
+    _NDIM = 2
+
+    def __init__(self, rows: int, columns: int, init: ArrayLike | None = None, *, client: Client | None = None) -> None:
+        super().__init__((rows, columns), init, client)

@@ -1,0 +1,176 @@
+"""Workers that hold a model and run rounds on it: a list of partitions, and then an update."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import cycle
+from typing import Any, NamedTuple
+
+from distributed import Future
+
+from oocore.cluster import ledger
+from oocore.cluster.ledger import Sums
+from oocore.cluster.resident import residence, stop_if_closed
+from oocore.cluster.session import Cluster, Worker
+from oocore.errors import OocoreError
+from oocore.store.corpus import Partition
+
+
+class AttemptLostError(OocoreError):
+    """Part of the model, or of a round's work, is gone. The run can go on from its last checkpoint."""
+
+
+class Round(NamedTuple):
+    epoch: int
+    number: int  # within the attempt
+    closes_epoch: bool
+
+
+class Visit(NamedTuple):
+    partition: Partition
+    before: int  # entries visited earlier in the epoch
+
+
+class Learner(ABC):
+    """A worker's share of a model."""
+
+    @abstractmethod
+    def train(self, round: Round, visits: Iterator[Visit]) -> Iterator[tuple[Partition, Sums]]:
+        """One thread's work. Several run at once."""
+
+
+@dataclass
+class _Station:
+    learner: Any
+    attempt: int
+    round: int = -1
+    queues: dict[int, deque[Visit]] = field(default_factory=dict)
+    done: list[int] = field(default_factory=list)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+def _station(attempt: int) -> _Station:
+    station = residence().values.get("station")
+    if not isinstance(station, _Station) or station.attempt != attempt:
+        raise AttemptLostError("A worker lost its model.")
+    return station
+
+
+def load_model(attempt: int, build: Callable[..., Any], *inputs: Any) -> None:
+    residence().values.pop("station", None)
+    residence().values["station"] = _Station(build(*inputs), attempt)
+
+
+def train_partitions(run: str, attempt: int, round: Round, queue: int, visits: list[Visit]) -> None:
+    """Take partitions from a queue on the worker, so that none is trained twice even if this task runs twice."""
+    station = _station(attempt)
+    with station.lock:
+        if station.round < round.number:
+            station.round, station.queues, station.done = round.number, {}, []
+        waiting = station.queues.setdefault(queue, deque(visits)) if station.round == round.number else deque()
+
+    def taken() -> Iterator[Visit]:
+        while residence().values.get("station") is station:
+            stop_if_closed()
+            try:
+                yield waiting.popleft()
+            except IndexError:
+                return
+
+    try:
+        for partition, sums in station.learner.train(round, taken()):
+            station.done.append(partition.number)
+            ledger.report(run, attempt, round.epoch, partition.number, sums)
+    except BaseException:
+        waiting.clear()
+        raise
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A learner's method, as a task."""
+
+    attempt: int
+    method: str
+    constants: tuple[Any, ...]
+    covered: list[int] | None
+
+    @property
+    def __name__(self) -> str:
+        return self.method
+
+    def __call__(self, *results: Any) -> Any:
+        station = _station(self.attempt)
+        if self.covered is not None:
+            done, station.done = station.done, []
+            if sorted(done) != self.covered:
+                raise AttemptLostError("A round's partitions were not each trained exactly once.")
+        return getattr(station.learner, self.method)(*self.constants, *results)
+
+
+class Team:
+    """The workers of one attempt at a run."""
+
+    def __init__(self, cluster: Cluster, attempt: int, workers: list[Worker]) -> None:
+        self.cluster, self.attempt, self.workers = cluster, attempt, workers
+        self._under_way: dict[Worker, tuple[list[int], list[Future]]] = {}
+        self.resources = ExitStack()
+
+    @property
+    def threads(self) -> int:
+        return sum(worker.threads for worker in self.workers)
+
+    def install(self, worker: Worker, build: Callable[..., Any], *inputs: Future) -> Future:
+        """Give a worker the learner that `build` returns."""
+        return self.cluster.submit(partial(load_model, self.attempt, build), *inputs, on=worker.address)
+
+    def begin(self, round: Round, visits: list[Visit], fixed_shares: bool, after: Sequence[Future] = ()) -> None:
+        """Deal out the visits. A worker's threads take its share as they fall free, unless shares are fixed."""
+        seats = [(worker, slot) for slot in range(max(w.threads for w in self.workers)) for worker in self.workers]
+        seats = [(worker, slot) for worker, slot in seats if slot < worker.threads]
+        queues: dict[tuple[Worker, int], list[Visit]] = {}
+        for visit, (worker, slot) in zip(visits, cycle(seats), strict=False):
+            queues.setdefault((worker, slot * fixed_shares), []).append(visit)
+        self._under_way = {worker: ([], []) for worker in self.workers}
+        for (worker, _), share in queues.items():
+            self._under_way[worker][0].extend(visit.partition.number for visit in share)
+        for worker, slot in seats[: len(visits)]:
+            share = queues[worker, slot * fixed_shares]
+            task = partial(train_partitions, self.cluster.run, self.attempt, round, slot * fixed_shares, share)
+            self._under_way[worker][1].append(self.cluster.submit(task, after=after, on=worker.address))
+
+    def call(
+        self, worker: Worker, method: str, *constants: Any, inputs: Sequence[Future] = (), after: Sequence[Future] = ()
+    ) -> Future:
+        """Call a method of a worker's learner.
+
+        The first call after `begin` waits for the worker's share of the round, and fails unless all of it was done.
+        """
+        covered, tasks = self._under_way.pop(worker, (None, []))
+        task = _Call(self.attempt, method, constants, None if covered is None else sorted(covered))
+        return self.cluster.submit(task, *inputs, after=[*after, *tasks], on=worker.address)
+
+    def wait(self, futures: Sequence[Future], watch: Callable[[], object] = lambda: None) -> list[Any]:
+        def check() -> None:
+            self.check_present()
+            watch()
+
+        try:
+            return [self.cluster.result(future, check) for future in futures]
+        except OocoreError:
+            self.check_present()
+            raise
+
+    def disband(self) -> None:
+        """Withdraw the tasks that wait for a lost worker, and free the attempt's tables."""
+        self._under_way.clear()
+        self.resources.close()
+
+    def check_present(self) -> None:
+        present = {worker.address for worker in self.cluster.workers()}
+        if gone := [worker.address for worker in self.workers if worker.address not in present]:
+            raise AttemptLostError(f"The worker {gone[0]} is gone.")

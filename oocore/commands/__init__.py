@@ -1,0 +1,46 @@
+"""The command line: it parses, calls the library and prints. Heavy imports wait until a command runs."""
+
+import signal
+import sys
+import warnings
+from typing import Any
+
+import click
+
+from oocore import __version__
+from oocore.commands import converting, querying, stores, training
+from oocore.commands.printing import safe
+from oocore.errors import OocoreError, OocoreWarning
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="oocore")
+def oocore() -> None:
+    """Word vectors and topic models for corpora of any size.
+
+    \b
+    Example:
+      oocore convert text news.txt news.zarr
+      oocore train word2vec news.zarr vectors.zarr
+      oocore similar vectors.zarr king
+    """
+
+
+for command in [converting.convert, training.train, *querying.COMMANDS, *stores.COMMANDS]:
+    oocore.add_command(command)
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *where: Any) -> None:
+    kind = "Warning" if issubclass(category, OocoreWarning) else category.__name__
+    click.echo(f"{kind}: {safe(str(message))}", err=True)
+
+
+def main() -> None:
+    warnings.showwarning = _show_warning  # type: ignore[assignment]
+    # A job scheduler's request to stop is handled as Ctrl-C is, so that staging is cleared and workers end.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        oocore(prog_name="oocore")
+    except OocoreError as error:
+        sys.exit(f"Error: {safe(str(error))}")

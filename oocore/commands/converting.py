@@ -1,0 +1,64 @@
+"""`oocore convert`."""
+
+import time
+from typing import Any
+
+import click
+
+import oocore
+from oocore.commands.flags import flags
+from oocore.commands.printing import safe
+from oocore.options import BowFiles, TextFiles
+
+
+@click.group()
+def convert() -> None:
+    """Convert files into a corpus.
+
+    \b
+    Example:
+      oocore convert text news.txt news.zarr
+    """
+
+
+def summarize(corpus: "oocore.Corpus", output: str, began: float) -> None:
+    unit = "tokens" if corpus.kind == "tokens" else "entries"
+    size = f"{corpus.n_documents:,} documents, {corpus.n_entries:,} {unit}, {corpus.n_words:,} words"
+    click.echo(f"Wrote {safe(output)} in {time.monotonic() - began:.1f} s: {size}.", err=True)
+    if dropped := corpus.dropped_tokens:
+        share = dropped / (dropped + corpus.n_entries)
+        click.echo(f"Dropped {dropped:,} tokens ({share:.1%}), whose words are not in the vocabulary.", err=True)
+
+
+@convert.command()
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.argument("corpus")
+@flags(TextFiles)
+def text(inputs: tuple[str, ...], corpus: str, **options: Any) -> None:
+    """Convert text: files, folders, patterns or - for standard input, compressed or not.
+
+    \b
+    Example:
+      oocore convert text 'posts/*.jsonl.gz' posts.zarr --column body --id-column id
+    """
+    began = time.monotonic()
+    result = oocore.convert_text(inputs, corpus, **options)
+    if options["progress"]:
+        summarize(result, corpus, began)
+
+
+@convert.command()
+@click.argument("input")
+@click.argument("corpus")
+@flags(BowFiles)
+def bow(input: str, corpus: str, **options: Any) -> None:
+    """Convert bag-of-words: UCI, Matrix Market, LDA-C or cusim's HDF5.
+
+    \b
+    Example:
+      oocore convert bow docword.nytimes.txt.gz nytimes.zarr --vocab vocab.nytimes.txt
+    """
+    began = time.monotonic()
+    result = oocore.convert_bow(input, corpus, **options)
+    if options["progress"]:
+        summarize(result, corpus, began)

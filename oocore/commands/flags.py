@@ -1,0 +1,57 @@
+"""Flags made from the library's options, so that each has one name, one default and one rule."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from oocore.options import Function, Rule, flag
+
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+force_flag = click.option("--force", is_flag=True, help="Replace the output once the new one is whole.")
+
+
+class _Value(click.ParamType):  # type: ignore[type-arg]
+    name = "value"
+
+    def __init__(self, rule: Rule) -> None:
+        self._rule = rule
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        kinds: dict[type | None, list[str]] = {int: ["N"], float: ["X"], None: []}
+        return self._rule.metavar or "|".join([*self._rule.words, *kinds.get(self._rule.kind, ["NAME"])])
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        rule, parsed = self._rule, value
+        if rule.kind in (int, float) and isinstance(value, str) and value not in rule.words:
+            try:
+                parsed = int(value) if rule.kind is int else float(value)
+            except ValueError:
+                parsed = None
+        if not rule.allows(parsed):
+            self.fail(f"it must be {rule.expectation()}, not {value!r}.", param, ctx)
+        return parsed
+
+
+def flags(*groups: type) -> Callable[[Function], Function]:
+    """The groups' options, each group's own before those it inherits; and --quiet, which sets `progress`."""
+
+    def decorate(command: Function) -> Function:
+        command = click.option("--quiet", "progress", flag_value=False, default=True, help="Show no progress.")(command)
+        known = {option.name: option for group in groups for option in fields(group) if option.metadata}
+        names = [name for group in groups for owner in group.__mro__ for name in vars(owner).get("__annotations__", ())]
+        for option in reversed([known[name] for name in dict.fromkeys(names) if name in known]):
+            rule, name = option.metadata["rule"], flag(option.name)
+            shape: dict[str, Any] = {
+                "type": _Value(rule),
+                "multiple": rule.kind is list,
+                "show_default": rule.kind is not list,
+            }
+            if rule.kind is bool:
+                name += f"/--no-{name[2:]}" if option.default else ""
+                shape = {"is_flag": True, "show_default": bool(option.default)}
+            command = click.option(name, default=option.default, help=rule.help, **shape)(command)
+        return command
+
+    return decorate

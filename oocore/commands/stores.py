@@ -1,0 +1,103 @@
+"""Commands that take any store."""
+
+from typing import Any
+
+import click
+
+import oocore
+from oocore.commands.flags import force_flag, json_flag
+from oocore.commands.printing import print_facts, print_json, safe, shown
+from oocore.errors import size_text
+
+
+@click.command()
+@click.argument("path")
+@json_flag
+def info(path: str, as_json: bool) -> None:
+    """Describe a corpus or a model.
+
+    \b
+    Example:
+      oocore info news.zarr
+    """
+    from oocore.store.location import Location
+    from oocore.store.root import open_store
+
+    store = open_store(Location.of(path))
+    facts: dict[str, Any] = {name: store.attributes[name] for name in ("format", "version")}
+    if store.format == "corpus":
+        facts |= {"documents": len(store.arrays["indptr"]) - 1, "entries": len(store.arrays["indices"])}
+    if words := store.arrays.get("words"):
+        facts |= {"words": len(words), "first_words": words.read(0, min(8, len(words))).tolist()}
+    facts |= {name: value for name, value in store.attributes.items() if name not in ("arrays", "model")}
+    arrays = {
+        name: {
+            "shape": array.shape,
+            "dtype": store.attributes["arrays"][name]["dtype"],
+            "chunk_rows": array.chunk_rows,
+            "bytes": (store.location / name).size(),
+        }
+        for name, array in store.arrays.items()
+    }
+    if as_json:
+        print_json(facts | {"arrays": arrays})
+        return
+    if history := facts.pop("history", None):
+        facts |= {"epochs": len(history), "first_epoch": history[0], "last_epoch": history[-1]}
+    print_facts(facts)
+    click.echo()
+    print_facts(
+        {
+            name: f"{' x '.join(map(shown, array['shape']))} {array['dtype']}, "
+            f"in chunks of {array['chunk_rows']:,} rows, {size_text(array['bytes'])}"
+            for name, array in arrays.items()
+        }
+    )
+
+
+@click.command()
+@click.argument("path")
+@json_flag
+def verify(path: str, as_json: bool) -> None:
+    """Read a whole store, and name each damaged or missing chunk.
+
+    \b
+    Example:
+      oocore verify news.zarr
+    """
+    faults = oocore.verify(path)
+    if as_json:
+        print_json({"sound": not faults, "faults": faults})
+    else:
+        click.echo("\n".join(map(safe, faults or [f"{path} is sound."])))
+    if faults:
+        raise oocore.OocoreError(f"{path} is damaged. Restore it from a copy, or make it again.")
+
+
+@click.command()
+@click.argument("path")
+@click.argument("out")
+@click.option(
+    "--format",
+    type=click.Choice(["word2vec", "word2vec-binary", "parquet", "projector", "uci", "mm"]),
+    help="[default: word2vec for vectors, uci for a corpus]",
+)
+@force_flag
+def export(path: str, out: str, format: str | None, force: bool) -> None:
+    """Write vectors, or a corpus's counts, for other tools. PATH may also be a vector file.
+
+    \b
+    Example:
+      oocore export vectors.zarr vectors.bin --format word2vec-binary
+    """
+    from oocore.store.location import Location
+    from oocore.store.root import peek
+
+    location = Location.of(path)
+    if location.is_folder() and (peek(location) or {}).get("format") == "corpus":
+        oocore.open_corpus(path).export(out, format or "uci", force=force)
+    else:
+        oocore.load_vectors(path).export(out, format or "word2vec", force=force)
+
+
+COMMANDS = [info, verify, export]

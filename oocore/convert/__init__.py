@@ -1,0 +1,1 @@
+"""The Dask graphs that write corpora."""

@@ -1,0 +1,258 @@
+"""Bag-of-words into a corpus: parse sorted runs, merge them by document range if they overlap, and write them."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oocore.cluster.resident import stop_if_closed
+from oocore.cluster.session import Cluster, connect
+from oocore.convert.text import block_size, check_inputs_visible
+from oocore.corpus.core import Corpus
+from oocore.errors import OocoreError, warn
+from oocore.formats import bow, csr
+from oocore.formats.bow import Matrix, Part
+from oocore.formats.sources import Source, find_sources
+from oocore.formats.text import END, checked_encoding
+from oocore.options import BowFiles, PathLike, checked, takes
+from oocore.store import spill
+from oocore.store.corpus import CorpusWriter, Pieces, commit_corpus
+from oocore.store.location import Location
+from oocore.store.staging import NewStore, new_store
+from oocore_kernels.arrays import Array
+from oocore_kernels.scan.triples import Triples, canonical
+
+_RUN_ENTRIES = 2**20
+_SAMPLE_STEP = 2**13
+_UNBACKED = 2**25
+"""Documents or words that a header may claim without entries or a vocabulary to back it."""
+
+
+class _Run(NamedTuple):
+    """Sorted entries, set aside."""
+
+    files: Location
+    entries: int
+    first: tuple[int, int]  # document and word
+    last: tuple[int, int]
+    words: int  # the greatest id, plus one
+    dtype: type
+    sample: Array  # the documents of evenly spaced entries
+    shift: int = 0  # added to all document numbers
+
+    def file(self, kind: str) -> Location:
+        return self.files.sibling(f"{self.files.name}.{kind}")
+
+    def shifted(self, by: int) -> "_Run":
+        first, last = ((document + by, word) for document, word in (self.first, self.last))
+        return self._replace(first=first, last=last, sample=self.sample + by, shift=by)
+
+    def outline(self) -> tuple[Array, Array]:
+        """The documents that have entries, and the offsets of those."""
+        return spill.get(self.file("rows"), np.int64) + self.shift, spill.get(self.file("offsets"), np.int64)
+
+    def values(self, start: int, stop: int) -> tuple[Array, Array]:
+        return spill.get(self.file("words"), np.int32, start, stop), spill.get(
+            self.file("counts"), self.dtype, start, stop
+        )
+
+
+class _Parsed(NamedTuple):
+    runs: list[_Run]
+    entries: int  # before repeats were summed and zeros dropped
+    lines: int
+    filled: int
+
+
+@takes(BowFiles)
+def convert_bow(input: Any, output: PathLike, **options: Any) -> Corpus:
+    """Convert a bag-of-words file, or a documents x words SciPy matrix. The options are those of `oocore convert bow`."""
+    chosen = checked(BowFiles, options)
+    target = Location.of(output, chosen.storage_options)
+    with new_store(target, "corpus", chosen.force) as new:
+        sources = []
+        if isinstance(input, str | os.PathLike):
+            sources = find_sources(input, chosen.storage_options, new.draft.scratch, target)
+            if len(sources) > 1:
+                raise OocoreError(f"{input} is {len(sources)} files, and bag-of-words must be one.")
+        with connect(chosen) as cluster:
+            check_inputs_visible(cluster, sources, new)
+            if sources:
+                matrix, words = _open_file(sources[0], chosen, cluster)
+            else:
+                matrix = csr.open_scipy(csr.as_counts(input))
+                words = _vocabulary(chosen, None, matrix.words, False)
+            write_matrix(cluster, new, matrix, words)
+    return Corpus(target)
+
+
+def _open_file(source: Source, options: BowFiles, cluster: Cluster) -> tuple[Matrix, list[str] | None]:
+    format, block = (
+        bow.detect_format(source) if options.format == "auto" else options.format,
+        block_size([source], cluster),
+    )
+    beside = bow.find_vocabulary(source) if options.vocab is None else None
+    if beside:
+        cluster.progress.say(f"Taking the words from {beside.name}.")
+    if format in ("uci", "mm"):
+        matrix = bow.open_triples(source, format, block)
+        words = _vocabulary(options, beside, matrix.words, False)
+    else:
+        words = _vocabulary(options, beside, None, format == "cusim")
+        size = len(words) if words else None
+        matrix = bow.open_pairs(source, size, block) if format == "ldac" else csr.open_cusim(source, size)
+    if words is None:
+        warn(f"No vocabulary was found beside {source.name}, so words are named by number, from 0. Pass --vocab.")
+    return matrix, words
+
+
+def _vocabulary(options: BowFiles, file: Source | None, size: int | None, may_be_blank: bool) -> list[str] | None:
+    if isinstance(options.vocab, str | os.PathLike):
+        file = Source.of(Location.of(options.vocab, options.storage_options))
+    if file:
+        name, words = file.name, bow.read_vocabulary(file, checked_encoding(options.encoding), size, may_be_blank)
+    elif options.vocab is not None:
+        name, words = "vocab", bow.listed_vocabulary(options.vocab)
+    else:
+        return None
+    if len(words) < (size or 0):
+        raise OocoreError(f"{name} has {len(words):,} words, but the matrix has {size:,}. Pass the right --vocab.")
+    bow.warn_of_repeats(words, name)
+    return words
+
+
+def write_matrix(cluster: Cluster, new: NewStore, matrix: Matrix, words: list[str] | None) -> None:
+    draft, sizes = new.draft, [part.size for part in matrix.parts]
+    parse = partial(parse_entries, draft.scratch, matrix.ordered)
+    parsed = list(cluster.map_shown("Parsing", parse, list(enumerate(matrix.parts)), sizes, "B"))
+    shifts = list(accumulate((part.lines for part in parsed), initial=0))
+    runs = [run.shifted(shift) for part, shift in zip(parsed, shifts, strict=False) for run in part.runs]
+    documents = matrix.documents or max(
+        (at + part.filled for part, at in zip(parsed, shifts, strict=False) if part.filled), default=0
+    )
+    size = len(words) if words else matrix.words or max((run.words for run in runs), default=0)
+    _check_claims(matrix, sum(part.entries for part in parsed), runs, documents, 0 if words else size)
+    if any(before.last >= after.first for before, after in pairwise(runs)):
+        runs = _sorted(cluster, draft.scratch, runs)
+
+    *starts, entries = accumulate((run.entries for run in runs), initial=0)
+    whole = all(run.dtype is np.int32 for run in runs)
+    writer = CorpusWriter.create(
+        draft, documents, entries, data=None if matrix.ordered else np.int32 if whole else np.float64
+    )
+    edges = pairwise([0, *(run.last[0] for run in runs[:-1]), documents])
+    placed, pieces = list(zip(runs, starts, edges, strict=True)), []
+    counts, spread = np.zeros(size, np.int64 if whole else np.float64), np.zeros(size, np.int64)
+    with cluster.progress.bar("Writing", entries, "entries") as update:
+        for start, (written, used, sums, uses) in zip(
+            starts, cluster.stream(partial(write_entries, writer), placed), strict=True
+        ):
+            pieces += written
+            counts[used] += sums.astype(counts.dtype)
+            spread[used] += uses
+            update(start, "")
+    arrays = writer.finish(pieces, cluster.map)
+    arrays["words"] = draft.array("words", (size,), spill.TEXT).fill(
+        lambda start, stop: np.array(words[start:stop] if words else list(map(str, range(start, stop))), spill.TEXT)
+    )
+    origin = {"source_names": np.array([matrix.name], spill.TEXT), "source_rows": np.zeros(1, np.int64)}
+    arrays |= draft.write({"word_counts": counts, "document_counts": spread, **origin})
+    commit_corpus(
+        new, arrays, {"tokenizer": None, "origin": {"format": "bow"}, "dropped_tokens": 0, "skipped_records": 0}
+    )
+
+
+def _check_claims(matrix: Matrix, entries: int, runs: list[_Run], documents: int, unnamed_words: int) -> None:
+    if matrix.text and entries != matrix.entries:
+        mend = "Is it cut off?" if entries < (matrix.entries or 0) else "Mend the header."
+        fault = f"the file ends after {entries:,} entries, but its header promises {matrix.entries:,}. {mend}"
+        raise matrix.text.error(END, fault)
+    if not runs:
+        raise OocoreError(f"{matrix.name} is empty: it has no count above zero.")
+    for kind, claim in [("documents", documents), ("words", unnamed_words)]:
+        if claim > max(_UNBACKED, 10 * entries):
+            limit = f"The limit is {_UNBACKED:,}, or ten times the entries"
+            raise OocoreError(f"{matrix.name} claims {claim:,} {kind} for only {entries:,} entries. {limit}.")
+
+
+def _set_aside(files: Location, batches: list[Triples], ordered: bool = False) -> Iterator[_Run]:
+    triples = Triples(*map(np.concatenate, zip(*batches, strict=True)))
+    documents, words, counts = triples if ordered else canonical(triples)
+    if not len(words):
+        return
+    small = np.minimum(counts, 2**31 - 1).astype(np.int32)
+    counts = small if np.array_equal(small, counts) else counts
+    offsets = np.concatenate([[0], np.flatnonzero(documents[1:] != documents[:-1]) + 1, [len(words)]])
+    first, last = ((int(documents[at]), int(words[at])) for at in (0, -1))
+    run = _Run(
+        files, len(words), first, last, int(words.max()) + 1, counts.dtype.type, documents[::_SAMPLE_STEP].copy()
+    )
+    for kind, values in {"rows": documents[offsets[:-1]], "offsets": offsets, "words": words, "counts": counts}.items():
+        spill.put(run.file(kind), values)
+    yield run
+
+
+def parse_entries(scratch: Location, ordered: bool, part: tuple[int, Part]) -> _Parsed:
+    runs: list[_Run] = []
+    held: list[Triples] = []
+    entries = waiting = lines = filled = 0
+    for batch in part[1].batches():
+        stop_if_closed()
+        if waiting >= _RUN_ENTRIES:
+            runs += _set_aside(scratch / f"run-{part[0]}-{len(runs)}", held, ordered)
+            held, waiting = [], 0
+        held.append(batch.triples)
+        entries, waiting = entries + len(batch.triples.words), waiting + len(batch.triples.words)
+        lines, filled = batch.lines, batch.filled or filled
+    if held:
+        runs += _set_aside(scratch / f"run-{part[0]}-{len(runs)}", held, ordered)
+    return _Parsed(runs, entries, lines, filled)
+
+
+def _sorted(cluster: Cluster, scratch: Location, runs: list[_Run]) -> list[_Run]:
+    """Cut the documents into ranges of similar size, and gather each range from the runs that reach into it."""
+    sample = np.sort(np.concatenate([run.sample for run in runs]))
+    cuts = [*np.unique(sample[:: _RUN_ENTRIES // _SAMPLE_STEP]).tolist(), max(run.last[0] for run in runs) + 1]
+    bare = [run._replace(sample=sample[:0]) for run in runs]
+    ranges = [
+        (low, high, [run for run in bare if run.first[0] < high and run.last[0] >= low]) for low, high in pairwise(cuts)
+    ]
+    merged = cluster.map_shown("Sorting", partial(sort_entries, scratch), ranges, np.diff(cuts).tolist(), "documents")
+    return [run for result in merged for run in result]
+
+
+def sort_entries(scratch: Location, task: tuple[int, int, list[_Run]]) -> list[_Run]:
+    (low, high, runs), batches = task, []
+    for run in runs:
+        rows, offsets = run.outline()
+        first, stop = np.searchsorted(rows, [low, high])
+        words, counts = run.values(int(offsets[first]), int(offsets[stop]))
+        batches.append(
+            Triples(np.repeat(rows[first:stop], np.diff(offsets[first : stop + 1])), words, counts.astype(np.float64))
+        )
+    return list(_set_aside(scratch / f"sorted-{low}", batches))
+
+
+def write_entries(
+    writer: CorpusWriter, placed: tuple[_Run, int, tuple[int, int]]
+) -> tuple[Pieces, Array, Array, Array]:
+    """Write a run, and the offsets of the documents after `low` up to `high`.
+
+    Also returns the words that it has, with their summed counts and their numbers of documents.
+    """
+    run, start, (low, high) = placed
+    (rows, offsets), (words, counts) = run.outline(), run.values(0, run.entries)
+    pieces, distinct = [writer.write("indices", start, words)], words
+    if "data" in writer.arrays:
+        pieces.append(writer.write("data", start, counts))
+    else:
+        distinct = np.unique(np.repeat(np.arange(len(rows)), np.diff(offsets)) << 32 | words).astype(np.int32)
+    for first in range(low + 1, high + 1, _RUN_ENTRIES):
+        documents = np.arange(first, min(first + _RUN_ENTRIES, high + 1))
+        pieces.append(writer.write("indptr", first, start + offsets[np.searchsorted(rows, documents)]))
+    uses = np.bincount(distinct)
+    used = np.flatnonzero(uses)
+    return pieces, used, np.bincount(words, counts)[used], uses[used]

@@ -1,0 +1,195 @@
+"""Merging the blocks' vocabularies. Words are sharded by hash, so no task holds every distinct word."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from oocore.cluster.resident import stop_if_closed
+from oocore.cluster.session import Cluster
+from oocore.convert.scanner import BUCKETS, Block
+from oocore.errors import OocoreError
+from oocore.formats.word_lists import are_stop_words
+from oocore.store import spill
+from oocore.store.corpus import MOST_WORDS
+from oocore.store.location import Location
+from oocore.store.writing import Description, Draft
+from oocore_kernels.arrays import Array
+from oocore_kernels.scan.tokens import COUNT, DOCUMENTS, FIRST, LAST
+from oocore_kernels.scan.word_table import Words, WordTable
+
+_SHARD_WORDS = 2**20
+_WORTH_SHARING = 2**17
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which words to keep."""
+
+    min_count: int
+    max_vocab: int | None
+    stop_words: frozenset[str]
+    given: Location | None  # a file of the only words to keep, in their order
+
+
+class _Shard(NamedTuple):
+    """A range of hash buckets."""
+
+    files: Location
+    blocks: list[Block]  # with cuts for the two ends of this range alone
+
+    def file(self, kind: str) -> Location:
+        return self.files.sibling(f"{self.files.name}.{kind}")
+
+
+class Merged(NamedTuple):
+    arrays: dict[str, Description]  # of the vocabulary
+    tokens: Array  # that each block keeps
+    mappings: list[list[tuple[Location, int, int]]]  # for each block, where its words' ids lie, in order of bucket
+
+
+def merge_vocabularies(cluster: Cluster, draft: Draft, blocks: list[Block], selection: Selection) -> Merged:
+    words = sum(int(block.word_cuts[-1]) for block in blocks)
+    count = min(max(-(-words // _SHARD_WORDS), min(cluster.threads(), words // _WORTH_SHARING), 1), BUCKETS)
+    edges = [[BUCKETS * shard // count, BUCKETS * (shard + 1) // count] for shard in range(count)]
+    shards = [
+        _Shard(
+            draft.scratch / f"shard-{number}",
+            [block._replace(word_cuts=block.word_cuts[ends], byte_cuts=block.byte_cuts[ends]) for block in blocks],
+        )
+        for number, ends in enumerate(edges)
+    ]
+    sizes = np.array([[np.diff(block.word_cuts)[0] for block in shard.blocks] for shard in shards], np.int64)
+    greatest = max(
+        cluster.map_shown("Merging words", partial(merge_words, selection), shards, sizes.sum(axis=1).tolist(), "words")
+    )
+    bare = [shard._replace(blocks=[]) for shard in shards]
+    arrays = cluster.result(cluster.submit(partial(rank_words, draft, selection, bare)))
+    tokens = np.sum(cluster.map(assign_ids, shards), axis=0)
+    if not tokens.sum():
+        raise OocoreError(_why_empty(selection, greatest))
+    stops = np.cumsum(sizes, axis=1)
+    places = [
+        [(shard.file("ids"), int(stop - size), int(stop)) for shard, size, stop in zip(shards, *columns, strict=True)]
+        for columns in zip(sizes.T, stops.T, strict=True)
+    ]
+    return Merged(arrays, tokens, places)
+
+
+def _why_empty(selection: Selection, greatest: int) -> str:
+    if not greatest:
+        return "The vocabulary is empty: the input has no words."
+    if selection.given:
+        return "No word of the input is in the vocabulary of --vocab-from."
+    if greatest < selection.min_count:
+        return (
+            f"The vocabulary is empty: no word occurs {selection.min_count} times. Try --min-count {min(greatest, 2)}."
+        )
+    return "The vocabulary is empty: all the words that reach --min-count are stop words."
+
+
+def _given_words(selection: Selection) -> tuple[Words, WordTable, Array]:
+    """The words, a table of the distinct ones, and where each of those first stands."""
+    assert selection.given
+    words, table = Words.from_bytes(selection.given.read()), WordTable()
+    return words, table, np.unique(table.add(words), return_index=True)[1]
+
+
+def merge_words(selection: Selection, shard: _Shard) -> int:
+    """Total the shard's words, and set aside those to keep. Returns the greatest count."""
+    table, numbers, tokens, first_document = WordTable(), [], [], 0
+    room = sum(int(np.diff(block.word_cuts)[0]) for block in shard.blocks)
+    counts, documents, reached = (np.zeros(room, np.int64) for _ in range(3))
+    for block in shard.blocks:
+        stop_if_closed()
+        found = table.add(Words.from_bytes(spill.get(block.file("words"), np.uint8, *block.byte_cuts.tolist())))
+        tally = (
+            spill.get(block.file("tally"), np.int32, *(4 * block.word_cuts).tolist()).reshape(-1, 4).astype(np.int64)
+        )
+        counts[found] += tally[:, COUNT]
+        # A document that spans blocks counts once.
+        documents[found] += tally[:, DOCUMENTS] - (reached[found] > first_document + tally[:, FIRST])
+        reached[found] = first_document + tally[:, LAST] + 1
+        numbers.append(found)
+        tokens.append(tally[:, COUNT].astype(np.int32))
+        first_document += block.documents
+    if selection.given:
+        kept = np.flatnonzero(_given_words(selection)[1].find(table.words) >= 0)
+    else:
+        kept = np.flatnonzero(counts[: table.size] >= selection.min_count)
+    if selection.stop_words:
+        kept = kept[~are_stop_words(table.words.take(kept).strings(), selection.stop_words)]
+    if selection.max_vocab and len(kept) > selection.max_vocab:
+        kept = kept[by_count(table.words.take(kept), counts[kept])[: selection.max_vocab]]
+    places = np.full(table.size, -1, np.int32)
+    places[kept] = np.arange(len(kept))
+    spill.put(shard.file("places"), places[np.concatenate(numbers)])
+    spill.put(shard.file("tokens"), np.concatenate(tokens))
+    spill.put(shard.file("words"), table.words.take(kept).data)
+    spill.put(shard.file("counts"), counts[kept])
+    spill.put(shard.file("documents"), documents[kept])
+    return int(counts[: table.size].max(initial=0))
+
+
+def by_count(words: Words, counts: Array) -> Array:
+    """The order of falling count, with ties in code point order. Compares eight bytes at a time."""
+    prefixes = words.prefixes(0)
+    order = np.lexsort((prefixes, -counts))
+    tied = np.diff(prefixes[order]) == 0
+    tied &= np.diff(counts[order]) == 0
+    places = np.arange(len(order))
+    for skip in (8, 16, 24, None):
+        involved = np.append(tied, False) | np.append(False, tied) if len(places) else np.zeros(0, bool)
+        groups, places = np.cumsum(np.append(0, ~tied)[: len(places)][involved]), places[involved]
+        rivals = words.take(order[places])
+        if skip is None:  # The few that share 32 bytes may share a million.
+            pairs = list(zip(groups.tolist(), rivals.strings(), strict=True))
+            order[places] = order[places][sorted(range(len(pairs)), key=pairs.__getitem__)]
+        else:
+            prefixes = rivals.prefixes(skip)
+            within = np.lexsort((prefixes, groups))
+            order[places] = order[places][within]
+            tied = (np.diff(prefixes[within]) == 0) & (np.diff(groups) == 0)
+    return order
+
+
+def rank_words(draft: Draft, selection: Selection, shards: list[_Shard]) -> dict[str, Description]:
+    """Write the vocabulary, and for each shard the ids of the words that it kept."""
+    words = Words.from_bytes(b"".join(shard.file("words").read() for shard in shards))
+    cuts = np.cumsum([0] + [shard.file("counts").size() // 8 for shard in shards])
+
+    def gathered(kind: str) -> Array:
+        return np.concatenate([spill.get(shard.file(kind), np.int64) for shard in shards])
+
+    if selection.given:
+        found = words
+        words, table, firsts = _given_words(selection)
+        order, ids = np.arange(words.size), firsts[table.find(found)].astype(np.int32)
+    else:
+        order = by_count(words, gathered("counts"))[: selection.max_vocab]
+        if len(order) > MOST_WORDS:
+            raise OocoreError(f"The vocabulary has over {MOST_WORDS:,} words. Raise --min-count, or set --max-vocab.")
+        ids = np.full(words.size, -1, np.int32)
+        ids[order] = np.arange(len(order))
+    for shard, (start, stop) in zip(shards, pairwise(cuts), strict=True):
+        spill.put(shard.file("ranks"), ids[start:stop])
+    arrays = {
+        "words": draft.array("words", order.shape, spill.TEXT).fill(
+            lambda start, stop: np.array(words.take(order[start:stop]).strings(), spill.TEXT)
+        )
+    }
+    for name, kind in [("word_counts", "counts"), ("document_counts", "documents")]:
+        totals = np.zeros(len(order) + 1, np.int64)  # The last takes the words that were cut.
+        totals[ids] = gathered(kind)
+        arrays |= draft.write({name: totals[:-1]})
+    return arrays
+
+
+def assign_ids(shard: _Shard) -> Array:
+    """Set aside the id of each block's words in this shard, or -1. Returns the tokens that each block keeps of them."""
+    ids = np.append(spill.get(shard.file("ranks"), np.int32), np.int32(-1))[spill.get(shard.file("places"), np.int32)]
+    spill.put(shard.file("ids"), ids)
+    running = np.append(0, np.cumsum(spill.get(shard.file("tokens"), np.int32) * (ids >= 0), dtype=np.int64))
+    return np.diff(running[np.cumsum([0] + [np.diff(block.word_cuts)[0] for block in shard.blocks])])

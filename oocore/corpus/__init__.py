@@ -1,0 +1,1 @@
+"""The public corpus: its partitions, and the ways to get it out again."""

@@ -1,0 +1,198 @@
+"""A corpus on disk."""
+
+import operator
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.sparse
+
+from oocore.corpus.partitions import as_bags, plan
+from oocore.errors import OocoreError
+from oocore.options import PathLike, Work, checked, takes
+from oocore.store.corpus import Documents, Partition, check_ids, check_offsets, read_documents
+from oocore.store.location import Location
+from oocore.store.root import Store, open_store
+from oocore.store.verify import faults
+from oocore_kernels.arrays import Array
+
+Result = TypeVar("Result")
+
+_PARTITION = 2**20
+_GENSIM_SENTENCE = 10_000
+"""gensim's word2vec ignores the tokens of a sentence beyond this many."""
+
+
+def open_corpus(path: PathLike, *, storage_options: Mapping[str, Any] | None = None) -> "Corpus":
+    return Corpus(Location.of(path, storage_options))
+
+
+class Corpus:
+    """Documents of word ids, read from their store on demand. Made by `open_corpus` and the `convert_*` functions."""
+
+    def __init__(self, location: Location) -> None:
+        self._store = open_store(location, "corpus")
+        arrays, attributes = self._store.arrays, self._store.attributes
+        self.path = location.url
+        self.kind: str = attributes["kind"]  # tokens or bow
+        self.fingerprint: str = attributes["fingerprint"]
+        self.tokenizer: dict[str, Any] | None = attributes["tokenizer"]
+        self.dropped_tokens: int = attributes["dropped_tokens"]
+        self.skipped_records: int = attributes["skipped_records"]
+        self.n_documents, self.n_entries, self.n_words = (
+            len(arrays["indptr"]) - 1,
+            len(arrays["indices"]),
+            len(arrays["words"]),
+        )
+
+    def __repr__(self) -> str:
+        size = f"{self.n_documents:,} documents, {self.n_entries:,} {'entries' if self.kind == 'bow' else 'tokens'}"
+        return f"<Corpus {self._store.location}: {size}, {self.n_words:,} words>"
+
+    def __len__(self) -> int:
+        return self.n_documents
+
+    @cached_property
+    def words(self) -> list[str]:
+        return list(self._store.arrays["words"].read().tolist())
+
+    @cached_property
+    def word_counts(self) -> Array:
+        return self._store.arrays["word_counts"].read()
+
+    @cached_property
+    def document_counts(self) -> Array:
+        """The number of documents that have each word."""
+        return self._store.arrays["document_counts"].read()
+
+    @cached_property
+    def ids(self) -> list[str] | None:
+        """Each document's id, if the input had ids."""
+        return list(self._store.arrays["ids"].read().tolist()) if "ids" in self._store.arrays else None
+
+    @cached_property
+    def sources(self) -> list[tuple[str, int]]:
+        """Each input file, with the number of its first document."""
+        return list(
+            zip(*(self._store.arrays[name].read().tolist() for name in ("source_names", "source_rows")), strict=True)
+        )
+
+    def document(self, index: int) -> Array:
+        """A document's word ids: in order for text, ascending for bag-of-words."""
+        if not -self.n_documents <= operator.index(index) < self.n_documents:
+            raise IndexError(f"There is no document {index} among {self.n_documents:,}.")
+        first, arrays = operator.index(index) % self.n_documents, self._store.arrays
+        start, stop = check_offsets(self._store, arrays["indptr"].read_nearby(first, first + 2)).tolist()
+        return check_ids(self._store, arrays["indices"].read_nearby(start, stop))
+
+    def to_scipy(self) -> Any:
+        """All of it in memory, as a documents x words CSR matrix of counts."""
+        return scipy.sparse.vstack(
+            [count_matrix(self._store, part) for part in plan(self._store, 8 * _PARTITION)], "csr"
+        )
+
+    def to_dask(self, partition_size: int = _PARTITION) -> Any:
+        """The same matrix as a Dask array of SciPy blocks."""
+        meta = scipy.sparse.csr_matrix((0, 0), dtype=count_type(self._store))
+        return lazy_rows(partial(count_matrix, self._store), _plan(self._store, partition_size), self.n_words, meta)
+
+    def to_gensim(self, *, bags: bool | None = None) -> "_Stream":
+        """A stream that gensim can pass over many times.
+
+        It gives lists of words for a text corpus (a long document as several), or with `bags`, as for bag-of-words,
+        a list of (word id, count) for each document.
+        """
+        if bags is False and self.kind == "bow":
+            raise OocoreError(f"{self._store.location} is bag-of-words, so it has no word order to give.")
+        return _Bags(self) if bags or self.kind == "bow" else _Stream(self)
+
+    @takes(Work)
+    def map_partitions(
+        self, function: Callable[[Documents], Result], *, partition_size: int = _PARTITION, **options: Any
+    ) -> list[Result]:
+        """Call a function on the workers for each run of whole documents, and return the results in order.
+
+        It gets a named tuple: `first` (the number of the first document), and the CSR arrays `indptr` (from 0),
+        `indices` and `data` (None for text).
+        """
+        from oocore.cluster.session import connect  # Dask takes a second to import, and reading does not need it.
+
+        partitions = _plan(self._store, partition_size)
+        with connect(checked(Work, options)) as cluster:
+            cluster.check_visible(self._store.location)
+            task, sizes = partial(map_partition, function, self._store), [part.entries for part in partitions]
+            return list(cluster.map_shown("Mapping", task, partitions, sizes, "entries"))
+
+    def export(self, path: PathLike, format: str = "uci", *, force: bool = False, storage_options: Any = None) -> None:
+        """Write the counts as `uci` or `mm` (Matrix Market), and the words beside them in PATH.vocab."""
+        from oocore.corpus.export import export_counts
+
+        export_counts(self._store, Location.of(path, storage_options), format, force)
+
+    def verify(self) -> list[str]:
+        """Read every chunk. Returns a line for each fault, so none if the corpus is sound."""
+        return faults(self._store)
+
+
+def _plan(store: Store, size: int) -> list[Partition]:
+    if not isinstance(size, int) or size < 1:
+        raise OocoreError(f"partition_size must be a whole number of 1 or more, not {size!r}.")
+    return plan(store, size)
+
+
+def map_partition(function: Callable[[Documents], Result], store: Store, partition: Partition) -> Result:
+    return function(read_documents(store, partition))
+
+
+def count_type(store: Store) -> Any:
+    return np.float64 if store.arrays["word_counts"].dtype.kind == "f" else np.int64
+
+
+def count_matrix(store: Store, partition: Partition) -> Any:
+    documents, size = read_documents(store, partition), len(store.arrays["words"])
+    indptr, words, counts = documents[1:]
+    if counts is None:
+        indptr, words, counts = as_bags(documents, np.arange(size, dtype=np.int32), size)
+    matrix = scipy.sparse.csr_matrix((counts.astype(count_type(store)), words, indptr), (len(indptr) - 1, size))
+    matrix.sort_indices()
+    return matrix
+
+
+def lazy_rows(function: Callable[[Partition], Any], partitions: list[Partition], columns: int, meta: Any) -> Any:
+    """A Dask array with a block for each partition. The function is one node of the graph, however large it is."""
+    import dask.array
+    from dask.task_spec import DataNode, Task, TaskRef
+
+    name = f"documents-{uuid.uuid4().hex}"
+    graph: dict[Any, Any] = {f"model-{name}": DataNode(f"model-{name}", function)}
+    for row, partition in enumerate(partitions):
+        graph[name, row, 0] = Task((name, row, 0), operator.call, TaskRef(f"model-{name}"), DataNode(None, partition))
+    rows = tuple(part.stop_document - part.first_document for part in partitions)
+    return dask.array.Array(graph, name, (rows, (columns,)), meta=meta)
+
+
+class _Stream:
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus = corpus
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        store, words = self._corpus._store, np.array(self._corpus.words, object)
+        for partition in plan(store, _PARTITION):
+            _, indptr, indices, _ = read_documents(store, partition)
+            for start, stop in pairwise(indptr.tolist()):
+                for at in range(start, max(stop, start + 1), _GENSIM_SENTENCE):
+                    yield words[indices[at : min(at + _GENSIM_SENTENCE, stop)]].tolist()
+
+
+class _Bags(_Stream):
+    def __len__(self) -> int:
+        return self._corpus.n_documents
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        for partition in plan(self._corpus._store, _PARTITION):
+            matrix = count_matrix(self._corpus._store, partition)
+            for start, stop in pairwise(matrix.indptr.tolist()):
+                yield list(zip(matrix.indices[start:stop].tolist(), matrix.data[start:stop].tolist(), strict=True))

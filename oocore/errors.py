@@ -1,0 +1,55 @@
+"""What oocore raises and warns."""
+
+import warnings
+from importlib import import_module
+from typing import Any
+
+
+class OocoreError(Exception):
+    """Bad input, bad options or a damaged store. The message says where, and what to do."""
+
+
+class OocoreWarning(UserWarning):
+    """The work went on, but perhaps not as its caller meant."""
+
+
+class OptionError(OocoreError, ValueError):
+    """An option has a value that it cannot take."""
+
+
+class UnknownWordError(OocoreError, KeyError):
+    """A word is not in the vocabulary."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class NotFittedError(OocoreError, AttributeError):
+    """A model was used before `fit`."""
+
+
+class DivergenceError(OocoreError):
+    """Training overflowed."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, OocoreWarning, stacklevel=2)
+
+
+def optional(module: str, extra: str) -> Any:
+    """Import a module that comes with an extra."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise OocoreError(f"This needs {module.split('.')[0]}: pip install 'oocore[{extra}]'") from error
+
+
+def excerpt(text: str | bytes) -> str:
+    """A piece of the user's data, short and safe to print in a message."""
+    shown = text[:60].decode(errors="replace") if isinstance(text, bytes) else text[:60]
+    return repr(shown) + "..." * (len(text) > 60)
+
+
+def size_text(size: float) -> str:
+    scale, unit = next((pair for pair in [(1e12, "TB"), (1e9, "GB"), (1e6, "MB")] if size >= pair[0]), (1e3, "kB"))
+    return f"{size / scale:.1f} {unit}"

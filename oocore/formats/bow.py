@@ -1,0 +1,242 @@
+"""Bag-of-words files: UCI, Matrix Market and LDA-C."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from oocore.errors import OocoreError, excerpt, warn
+from oocore.formats.records import as_id
+from oocore.formats.sources import Source
+from oocore.formats.streams import head_of
+from oocore.formats.text import LINES, Piece, Text
+from oocore.formats.word_lists import read_word_lines
+from oocore.store.corpus import MOST_COUNT, MOST_WORDS
+from oocore.store.location import Location
+from oocore_kernels.arrays import Array
+from oocore_kernels.scan.bits import SLACK
+from oocore_kernels.scan.triples import Limits, Triples, parse_pairs, parse_triples
+
+
+class Batch(NamedTuple):
+    triples: Triples
+    lines: int = 0  # If lines number the documents: how many this part has had so far,
+    filled: int = 0  # and how many up to the last that is not blank.
+
+
+class Part(Protocol):
+    """What one task reads."""
+
+    @property
+    def size(self) -> int: ...
+
+    def batches(self) -> Iterator[Batch]: ...
+
+
+class Matrix(NamedTuple):
+    """An input, with what it says of itself."""
+
+    name: str
+    parts: list[Part]
+    documents: int | None = None
+    words: int | None = None
+    entries: int | None = None
+    ordered: bool = False  # The entries are a stream of tokens, each with a count of 1.
+    text: Text | None = None
+
+
+def looks_like_bag_of_words(head: str) -> bool:
+    uci, ldac = r"(\d+ *\r?\n){3}(\d+ \d+ [\d.]+ *\r?\n){3}", r"(0 *\r?\n)*\d+( \d+:[\d.e+]+)+ *\r?\n\d+\s"
+    return bool(re.match(f"%%MatrixMarket|{uci}|{ldac}", head))
+
+
+def is_bag_of_words(location: Location) -> bool:
+    """Of a file whose kind nobody has stated."""
+    if not location.exists() or location.is_folder() or not location.size():  # A pipe has no size.
+        return False
+    source = Source.of(location)
+    head = head_of(source)
+    return head.startswith(b"\x89HDF") or looks_like_bag_of_words(head.decode("utf-8-sig", "replace"))
+
+
+def detect_format(source: Source) -> str:
+    if head_of(source, 8).startswith(b"\x89HDF"):
+        return "cusim"
+    head = Text(source).head().lstrip()
+    if not head:
+        raise OocoreError(f"{source.name} is empty.")
+    return "mm" if head.startswith("%") else "ldac" if re.match(r"(0\s+)*\d+[ \t]+\d+:", head) else "uci"
+
+
+def find_vocabulary(source: Source) -> Source | None:
+    """Beside the input, under the names that UCI, gensim, LDA-C and cusim give it."""
+    name = source.plain_name
+    names = [source.location.name + ".vocab", name + ".vocab", name.rsplit(".", 1)[0] + ".vocab"]
+    if "docword" in name:
+        names.append(name.replace("docword", "vocab"))
+    names.append("keys.txt" if source.extension in (".h5", ".hdf5") else "vocab.txt")
+    for candidate in (name + ending for name in names for ending in ("", ".gz")):
+        if (location := source.location.sibling(candidate)) != source.location and location.exists():
+            return Source.of(location)
+    return None
+
+
+def read_vocabulary(source: Source, encoding: str, size: int | None, may_be_blank: bool) -> list[str]:
+    words = read_word_lines(source, encoding)
+    while words and not words[-1] and not (may_be_blank and len(words) <= (size or len(words))):
+        words.pop()
+    if "" in words and not may_be_blank:
+        if len(words) - words.count("") != size:
+            raise OocoreError(
+                f"{source.name}, line {words.index('') + 1}: a blank line, where each line names a word id."
+            )
+        words = [word for word in words if word]
+    if not words:
+        raise OocoreError(f"{source.name} is empty.")
+    return words
+
+
+def listed_vocabulary(words: Iterable[str]) -> list[str]:
+    """From a list in id order, or from a mapping of words to ids or of ids to words."""
+    if isinstance(words, Mapping):
+        by_id = {value: key for key, value in words.items()} if all(isinstance(key, str) for key in words) else words
+        if set(by_id) != set(range(len(words))):
+            raise OocoreError("vocab must give one word for each id from 0.")
+        words = [by_id[number] for number in range(len(words))]
+    listed = [as_id(word) for word in words]
+    if not listed or isinstance(words, Set) or any("\0" in word for word in listed):
+        raise OocoreError("vocab must list the words in the order of their ids, without NUL characters.")
+    return listed
+
+
+def warn_of_repeats(words: list[str], name: str) -> None:
+    if len(set(words)) < len(words):
+        seen: set[str] = set()
+        repeat = next(word for word in words if word in seen or seen.add(word))  # type: ignore[func-returns-value]
+        warn(f"{name} repeats words, such as {excerpt(repeat)}. Each keeps its own id; look-ups find the first.")
+
+
+def open_triples(source: Source, format: str, block: int) -> Matrix:
+    text = Text(source)
+    lines = (line for line in text.lines() if line.data.strip())
+    valued = True
+    if format == "mm":
+        valued = _banner(text, next(lines, Piece(0, b"")))
+        header = list(islice((line for line in lines if not line.data.lstrip().startswith(b"%")), 1))
+        expected = "the numbers of documents, words and entries"
+    else:
+        header = list(islice(lines, 3))
+        expected = "UCI's header: the numbers of documents, words and entries, a line each"
+    for line in header:
+        if not re.fullmatch(rb"(\s*\d{1,15}\b){%d}\s*" % (3 if format == "mm" else 1), line.data):
+            found = excerpt(line.data.strip())
+            raise text.error(
+                line.offset, f"expected {expected}, not {found}. For plain text, use `oocore convert text`."
+            )
+    numbers = [int(number) for line in header for number in line.data.split()]
+    if len(numbers) < 3:
+        raise OocoreError(f"{source.name} ends before {expected}.")
+    if numbers[1] > MOST_WORDS:
+        raise text.error(header[0].offset, f"{numbers[1]:,} words are more than the limit of {MOST_WORDS:,}.")
+    body, limits = replace(text, start=header[-1].offset + len(header[-1].data)), Limits(*numbers[:2], MOST_COUNT)
+    return Matrix(source.name, [_TripleLines(part, limits, valued) for part in body.split(block)], *numbers, text=text)
+
+
+def _banner(text: Text, line: Piece) -> bool:
+    """Whether entries have values."""
+    banner = rb"\s*%%?matrixmarket\s+matrix\s+coordinate\s+(real|double|(unsigned-)?integer|pattern)\s+general\s*"
+    if not (match := re.fullmatch(banner, line.data.lower())):
+        mend = "Write a sparse matrix, with symmetry='general'"
+        found = excerpt(line.data.strip())
+        raise text.error(line.offset, f"expected a general coordinate Matrix Market file, not {found}. {mend}.")
+    return match[1] != b"pattern"
+
+
+def open_pairs(source: Source, words: int | None, block: int) -> Matrix:
+    limits = Limits(0, words or MOST_WORDS, MOST_COUNT)
+    return Matrix(source.name, [_PairLines(part, limits) for part in Text(source).split(block)], words=words)
+
+
+def _prepared(piece: Piece) -> tuple[Array, Triples]:
+    """The bytes with slack, and room for as many entries as they could hold."""
+    room = len(piece.data) // 4 + 1
+    triples = Triples(np.empty(room, np.int64), np.empty(room, np.int32), np.empty(room))
+    return np.frombuffer(bytearray(piece.data) + bytes(SLACK), np.uint8), triples
+
+
+def _first(triples: Triples, size: int) -> Triples:
+    return Triples(*(array[:size].copy() for array in triples))
+
+
+def _count_fault(field: bytes) -> str | None:
+    try:
+        sound = b"_" not in field and not field.startswith(b"-") and 0 <= float(field) <= MOST_COUNT
+    except ValueError:
+        sound = False
+    return None if sound else f"the count {excerpt(field)} is not a number from 0 to {MOST_COUNT:g}"
+
+
+def _id_fault(field: bytes, kind: str, least: int, most: int) -> str | None:
+    sound = field.isdigit() and len(field) < 19 and least <= int(field) <= most
+    return None if sound else f"the {kind} id {excerpt(field)} is not a whole number from {least} to {most}"
+
+
+@dataclass(frozen=True)
+class _Lines:
+    text: Text
+    limits: Limits
+
+    @property
+    def size(self) -> int:
+        return self.text.size
+
+    def _error(self, piece: Piece, at: int) -> OocoreError:
+        line = piece.data[at:].splitlines()[0]
+        fault = next(filter(None, self._faults(line.split())), f"cannot read {excerpt(line)}")
+        return self.text.error(piece.offset + at, f"{fault}. Mend or remove the line.")
+
+    def _faults(self, fields: list[bytes]) -> Iterator[str | None]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class _TripleLines(_Lines):
+    valued: bool
+
+    def batches(self) -> Iterator[Batch]:
+        for piece in self.text.pieces(LINES):
+            data, triples = _prepared(piece)
+            size, bad = parse_triples(data, len(piece.data), self.limits, self.valued, triples)
+            if bad >= 0:
+                raise self._error(piece, bad)
+            yield Batch(_first(triples, size))
+
+    def _faults(self, fields: list[bytes]) -> Iterator[str | None]:
+        if len(fields) != 2 + self.valued:
+            yield f"expected `document word{' count' * self.valued}`, not {excerpt(b' '.join(fields))}"
+        yield _id_fault(fields[0], "document", 1, self.limits.documents)
+        yield _id_fault(fields[1], "word", 1, self.limits.words)
+        yield from map(_count_fault, fields[2:])
+
+
+class _PairLines(_Lines):
+    def batches(self) -> Iterator[Batch]:
+        lines = 0
+        for piece in self.text.pieces(LINES):
+            data, triples = _prepared(piece)
+            size, lines, filled, bad = parse_pairs(data, len(piece.data), self.limits, lines, triples)
+            if bad >= 0:
+                raise self._error(piece, bad)
+            yield Batch(_first(triples, size), lines, filled)
+
+    def _faults(self, fields: list[bytes]) -> Iterator[str | None]:
+        for pair in fields[1:]:
+            word, colon, count = pair.partition(b":")
+            yield None if colon else f"expected `word:count`, not {excerpt(pair)}"
+            yield _id_fault(word, "word", 0, self.limits.words - 1)
+            yield _count_fault(count)
+        if fields:
+            yield f"it starts with {excerpt(fields[0])}, but has {len(fields) - 1} pairs"

@@ -1,0 +1,139 @@
+"""What JSON Lines, CSV, Parquet and Python objects have in common: records with columns of text or tokens."""
+
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oocore.errors import OocoreError, excerpt
+
+_TEXT_NAMES = {"text", "content", "body", "document", "sentence", "tokens", "words"}
+
+
+class Tokens(bytes):
+    """Words to take as they are, each followed by a NUL. Plain `bytes` are text to tokenize."""
+
+
+class Record(NamedTuple):
+    fields: Sequence[bytes]
+    id: str = ""
+    skipped: bool = False
+
+
+class BadRecordError(ValueError):
+    """One record is unusable. Its reader adds where."""
+
+
+class Columns(NamedTuple):
+    text: tuple[str, ...]
+    id: str | None
+    skip_bad: bool
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.text if self.id is None else (*self.text, self.id)
+
+    def record(self, values: Sequence[Any]) -> Record:
+        """From a value for each of the names."""
+        if self.id is None:
+            return Record([as_field(value) for value in values])
+        return Record([as_field(value) for value in values[:-1]], as_id(values[-1]))
+
+    def refuse(self, fault: Exception | str, error: Callable[[str], OocoreError], id: Any = None) -> Record:
+        """Raise, unless bad records are to be skipped."""
+        if not self.skip_bad:
+            raise error(f"{fault}. Mend it, or pass --skip-bad-records to keep it as an empty document.") from None
+        return Record([], as_id(id), skipped=True)
+
+
+def _is_null(value: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return value is None or (isinstance(value, float) and value != value) or bool(pandas and value is pandas.NA)
+
+
+def _encoded(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise BadRecordError("it has half of a surrogate pair, which is no character") from None
+
+
+def as_field(value: Any) -> bytes:
+    if isinstance(value, str):
+        return _encoded(value)
+    if isinstance(value, list | tuple | np.ndarray):
+        return as_tokens(value.tolist() if isinstance(value, np.ndarray) else value)
+    if _is_null(value):
+        return b""
+    return _encoded(_as_text(value, Real, "it is neither text nor a list of tokens"))
+
+
+def _as_text(value: Any, number: type, complaint: str) -> str:
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            raise BadRecordError("it has bytes that are not UTF-8") from None
+    if not isinstance(value, str | number) or isinstance(value, bool):
+        raise BadRecordError(f"{complaint}, but {type(value).__name__} {excerpt(str(value))}")
+    return str(value)
+
+
+def as_tokens(elements: Iterable[Any]) -> Tokens:
+    """Null and empty elements are no tokens."""
+    complaint = "a token must be text or a whole number"
+    words = [
+        word if type(word) is str else "" if _is_null(word) else _as_text(word, Integral, complaint)
+        for word in elements
+    ]
+    words = [word for word in words if word]
+    data = _encoded("\0".join([*words, ""]))
+    if data.count(0) != len(words):
+        raise BadRecordError("a token has a NUL character")
+    return Tokens(data)
+
+
+def as_id(value: Any) -> str:
+    text = (
+        "" if _is_null(value) else value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    )
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def loosely(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def find_column(name: str, present: Sequence[str], file: str) -> int:
+    """By its exact name, else whatever its case and padding."""
+    places = [place for place, other in enumerate(present) if other == name]
+    places = places or [place for place, other in enumerate(present) if loosely(other) == loosely(name)]
+    if len(places) != 1:
+        count = "several columns" if places else "no column"
+        raise OocoreError(f"{file} has {count} named {name!r}. Its columns: {_listed(present)}.")
+    return places[0]
+
+
+def guess_column(sample: Mapping[str, Sequence[Any]], id_column: str | None, file: str) -> str:
+    """The one column that is plainly the text."""
+    names = [name for name in sample if name != id_column]
+    prose = [name for name in names if _mean_words(sample[name]) >= 3]
+    named = [name for name in names if loosely(name) in _TEXT_NAMES]
+    for candidates in (names, named, prose if not named else []):
+        if len(candidates) == 1:
+            return candidates[0]
+    raise OocoreError(f"{file}: say with --column which of its columns hold the text: {_listed(list(sample))}.")
+
+
+def _mean_words(values: Sequence[Any]) -> float:
+    sizes = [
+        len(value.split() if isinstance(value, str) else value) for value in values if isinstance(value, str | list)
+    ]
+    return sum(sizes) / max(len(sizes), 1)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(excerpt, names[:30])) + ", ..." * (len(names) > 30)

@@ -1,0 +1,109 @@
+"""A file's bytes, decompressed by what they are rather than by what the file is called."""
+
+import bz2
+import gzip
+import lzma
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, BinaryIO
+
+from oocore.errors import OocoreError
+from oocore.formats.sources import Source
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+READ = 2**19
+"""Bytes at a time: they and their tokens stay in the CPU's cache."""
+
+_ARCHIVES = {
+    "gzip": rb"\x1f\x8b",
+    "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "xz": rb"\xfd7zXZ\0",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+}
+_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
+    "bzip2": bz2.BZ2Decompressor,
+    "xz": lzma.LZMADecompressor,
+    # `zstd --long`, usual for large dumps, needs a larger window than the default allows.
+    "zstd": partial(zstd.ZstdDecompressor, options={zstd.DecompressionParameter.window_log_max: 31}),
+}
+_NOT_TEXT = {
+    rb"%PDF-": "a PDF. Extract its text first, with pdftotext for one",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*": "an image, not text",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a zip archive or an office document. Unpack it, or save it as text or CSV",
+    rb".{257}ustar[\0 ][0 ]|7z\xbc\xaf|Rar!\x1a": "an archive of files. Unpack it, and give the folder",
+    rb"\x89HDF": "an HDF5 file. For cusim's, use `oocore convert bow`",
+    rb"PAR1\x15": "a Parquet file. Use --format parquet, on the uncompressed file",
+    rb"SQLite format 3\0": "a database. Export a table as CSV",
+    rb"\x80[\x02-\x05]": "a Python pickle, which oocore never loads",
+}
+
+
+def compression_of(head: bytes) -> str | None:
+    return next((name for name, magic in _ARCHIVES.items() if re.match(magic, head)), None)
+
+
+def refuse_binary(source: Source, head: bytes) -> None:
+    for magic, description in _NOT_TEXT.items():
+        if re.match(magic, head, re.DOTALL):
+            raise OocoreError(f"{source.name} is {description}.")
+
+
+def raw_chunks(source: Source, start: int, stop: int) -> Iterator[bytes]:
+    with source.location.open() as file, source.location.access():
+        file.seek(start)
+        for at in range(start, stop, READ):
+            chunk = file.read(size := min(READ, stop - at))
+            if len(chunk) < size:
+                raise OocoreError(f"{source.name} shrank while it was being read.")
+            yield chunk
+
+
+def plain_chunks(source: Source) -> Iterator[bytes]:
+    """The whole content, decompressed if need be."""
+    with source.location.open() as file, source.location.access():
+        compression = compression_of(file.read(16))
+        file.seek(0)
+        try:
+            if compression in _DECOMPRESSORS:
+                yield from _streams(file, _DECOMPRESSORS[compression])
+            else:
+                yield from iter(partial((gzip.GzipFile(fileobj=file) if compression else file).read, READ), b"")
+        except EOFError as error:
+            raise OocoreError(
+                f"{source.name} is cut off: its {compression} data ends early. Fetch it again."
+            ) from error
+        except (OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+            if not compression:
+                raise
+            raise OocoreError(f"{source.name} is damaged: its {compression} data is invalid ({error}).") from error
+
+
+def _streams(file: BinaryIO, decompressor: Callable[[], Any]) -> Iterator[bytes]:
+    """Python's own readers would take a damaged second stream for trailing rubbish, and drop it in silence."""
+    data = b""
+    while data := data or file.read(READ):
+        if not (data := data.lstrip(b"\0")):
+            continue
+        stream = decompressor()
+        while not stream.eof:
+            if stream.needs_input and not (data := data or file.read(READ)):
+                raise EOFError
+            chunk, data = stream.decompress(data, READ), b""
+            yield chunk
+        data = stream.unused_data
+
+
+def head_of(source: Source, size: int = 2**16) -> bytes:
+    head = b""
+    for chunk in plain_chunks(source):
+        head += chunk
+        if len(head) >= size:
+            break
+    return head[:size]

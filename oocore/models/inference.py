@@ -1,0 +1,76 @@
+"""A row of numbers for each document of a corpus: as a lazy array, or written to a file."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oocore.cluster.session import connect
+from oocore.corpus.core import lazy_rows
+from oocore.corpus.partitions import as_bags, plan
+from oocore.formats.results import Rows, result_writer
+from oocore.options import Work
+from oocore.store.corpus import Partition, read_documents
+from oocore.store.location import Location
+from oocore.store.root import Store
+from oocore_kernels.arrays import Array
+
+_ENTRIES, _VALUES = 2**19, 2**21
+
+
+class Encoder(ABC):
+    """A trained model, reduced to what describes documents."""
+
+    name: str  # of a column
+    width: int
+    words: int
+
+    @abstractmethod
+    def encode(self, indptr: Array, words: Array, counts: Array) -> Array: ...
+
+
+def token_counts(indptr: Array, counts: Array) -> Array:
+    return np.bincount(np.repeat(np.arange(len(indptr) - 1), np.diff(indptr)), counts, len(indptr) - 1)
+
+
+def most_documents(width: int) -> int:
+    """For a partition whose documents each get this many values."""
+    return max(_VALUES // width, 1)
+
+
+@dataclass(frozen=True)
+class Inference:
+    encoder: Encoder
+    corpus: Store
+    rows: Array  # the model's row for each word of the corpus, or -1
+
+    def partitions(self) -> list[Partition]:
+        return plan(self.corpus, _ENTRIES, most_documents(self.encoder.width))
+
+    def bags(self, partition: Partition) -> tuple[Array, Array, Array]:
+        return as_bags(read_documents(self.corpus, partition), self.rows, self.encoder.words)
+
+    def values(self, partition: Partition) -> Array:
+        return self.encoder.encode(*self.bags(partition))
+
+    def lazy(self) -> Any:
+        return lazy_rows(self.values, self.partitions(), self.encoder.width, np.empty((0, 0), np.float32))
+
+    def write(self, target: Location, options: Work, force: bool) -> None:
+        documents, partitions = len(self.corpus.arrays["indptr"]) - 1, self.partitions()
+        shape, with_ids = (documents, self.encoder.width), "ids" in self.corpus.arrays
+        with result_writer(target, self.encoder.name, shape, with_ids, force) as write, connect(options) as cluster:
+            cluster.check_visible(self.corpus.location)
+            with cluster.progress.bar("Inferring", documents, "documents") as show:
+                for rows in cluster.stream(infer_documents, partitions, cluster.share(self)):
+                    write(rows)
+                    show(rows.first + len(rows.values), "")
+
+
+def infer_documents(partition: Partition, inference: Inference) -> Rows:
+    (indptr, words, counts), ids = inference.bags(partition), inference.corpus.arrays.get("ids")
+    names = None if ids is None else ids.read(partition.first_document, partition.stop_document)
+    return Rows(
+        partition.first_document, names, token_counts(indptr, counts), inference.encoder.encode(indptr, words, counts)
+    )

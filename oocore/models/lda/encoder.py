@@ -1,0 +1,46 @@
+"""Fitting documents' topics, with the topics fixed."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from oocore.models.inference import Encoder
+from oocore_kernels.arrays import Array, as_table, table
+from oocore_kernels.cpu.lda import Pass
+from oocore_kernels.cpu.topics import topic_tables
+from oocore_kernels.lda import Bags, Settings, Topics
+
+NOTHING_HELD = np.zeros(0, np.float32)
+
+
+def final_settings(topics: int, variational: bool, iterations: int) -> Settings:
+    """For weights that are a result, rather than a step towards better topics."""
+    return Settings(topics, variational, max(iterations, 30), 2e-3, False)
+
+
+def proportions(gamma: Array, topics: int) -> Array:
+    return gamma[:, :topics] / gamma.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+
+class TopicEncoder(Encoder):
+    name = "topic"
+
+    def __init__(self, statistics: Array, alpha: Array, eta: float, settings: Settings) -> None:
+        self._model, self._settings, (self.words, self.width) = (statistics, alpha, eta), settings, statistics.shape
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_tables"}
+
+    @cached_property
+    def _tables(self) -> Topics:
+        statistics, alpha, eta = self._model
+        return topic_tables(as_table(statistics), alpha, eta, self._settings.variational)
+
+    def fit(self, bags: Bags) -> tuple[Array, float]:
+        """The documents' weights, and the summed loss of the held-out counts."""
+        gamma = table(len(bags.indptr) - 1, self.width)
+        return gamma, Pass(self._tables, self._settings, False).infer(bags, gamma)[1]
+
+    def encode(self, indptr: Array, words: Array, counts: Array) -> Array:
+        return proportions(self.fit(Bags(indptr, words, counts.astype(np.float32), NOTHING_HELD))[0], self.width)

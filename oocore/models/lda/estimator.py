@@ -1,0 +1,257 @@
+"""The LDA estimator."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import dask.array
+import numpy as np
+
+from oocore.cluster.session import Cluster, connect
+from oocore.convert.bow import write_matrix
+from oocore.corpus.core import Corpus
+from oocore.errors import OocoreError, OptionError, excerpt
+from oocore.formats.csr import as_counts, open_scipy
+from oocore.formats.word_lists import are_stop_words, stop_words
+from oocore.models.devices import recruit
+from oocore.models.estimator import Estimator
+from oocore.models.inference import Inference
+from oocore.models.lda import evaluation
+from oocore.models.lda.encoder import TopicEncoder, final_settings
+from oocore.models.lda.job import LDAJob, pick
+from oocore.models.lda.learner import Setup
+from oocore.models.matching import match
+from oocore.options import LDAOptions, check
+from oocore.store.arrays import StoredArray
+from oocore.store.location import Location
+from oocore.store.spill import TEXT
+from oocore.store.staging import new_store
+from oocore_kernels.arrays import Array
+from oocore_kernels.lda import Settings
+
+_ROWS_AT_ONCE = 2**15
+
+
+def _is_matrix(source: Any) -> bool:
+    return not isinstance(source, Corpus | str | os.PathLike)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LDA(Estimator, LDAOptions):
+    """Topics. The options are those of `oocore train lda`.
+
+    After `fit`: `words_`, `word_counts_`, `topic_word_`, `doc_topic_`, `topic_shares_`, `alpha_`, `eta_`,
+    `dropped_words_`, `history_` and `device_`.
+    """
+
+    _FORMAT, _OPTIONS = "lda", LDAOptions
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Train on a corpus, the path of one, or a documents x words matrix of counts."""
+        check(self)
+        if self.patience and not self.holdout:
+            raise OptionError("--patience watches the held-out loss, so it needs --holdout, such as 0.05.")
+        source = as_counts(X) if _is_matrix(X) else self._corpus(X)
+        with connect(self) as cluster:
+            corpus = self._stored(cluster, source)
+            kept = self._choose_words(cluster, corpus)
+            with self._prepared(cluster, corpus) as (checkpoints, device):
+                threads = sum(worker.threads for worker in recruit(cluster, device))
+                picked = checkpoints.picked = checkpoints.picked or pick(
+                    self, corpus.n_entries, len(kept), threads, device
+                )
+                job = LDAJob(self._setup(corpus, kept, picked, device, checkpoints.folder), self, picked)
+                self._statistics, self.alpha_ = self._train(cluster, corpus, job, checkpoints, device)
+        self.words_, self.word_counts_, self._word_ids = (
+            [corpus.words[word] for word in kept],
+            corpus.word_counts[kept],
+            kept,
+        )
+        self.dropped_words_ = [corpus.words[word] for word in np.setdiff1d(np.arange(corpus.n_words), kept)]
+        self._documents: dict[str, Any] = dict(job.documents.arrays)
+        if _is_matrix(X):
+            self._documents = {name: array.read() for name, array in self._documents.items()}
+            self.doc_topic_ = self._documents["doc_topic"]
+        return self
+
+    def _stored(self, cluster: Cluster, source: Any) -> Corpus:
+        if isinstance(source, Corpus):
+            return source
+        folder = Location.temporary()
+        cluster.check_visible(folder, "Convert the matrix with oocore.convert_bow, to storage that they share.")
+        with new_store(folder / "matrix", "corpus") as new:
+            write_matrix(cluster, new, open_scipy(source), None)
+        return Corpus(folder / "matrix")
+
+    def _choose_words(self, cluster: Cluster, corpus: Corpus) -> Array:
+        default = "english" if corpus.kind == "tokens" else "none"
+        choice = default if isinstance(self.stop_words, str) and self.stop_words == "auto" else self.stop_words
+        dropped, spread = {}, corpus.document_counts
+        if stops := stop_words(choice, self.storage_options):
+            dropped["stop words"] = are_stop_words(corpus.words, stops)
+        if self.min_df is not None:
+            dropped["words below --min-df"] = spread < self.min_df * (corpus.n_documents if self.min_df < 1 else 1)
+        if self.max_df is not None:
+            dropped["words above --max-df"] = spread > self.max_df * (corpus.n_documents if self.max_df <= 1 else 1)
+        keep = np.ones(corpus.n_words, bool)
+        for kind, mask in dropped.items():
+            if (mask := mask & keep).any():
+                examples = ", ".join(excerpt(corpus.words[word]) for word in np.flatnonzero(mask)[:3])
+                share = corpus.word_counts[mask].sum() / corpus.word_counts.sum()
+                cluster.progress.say(f"Leaving out {mask.sum():,} {kind} ({examples}, ...): {share:.0%} of the tokens.")
+                keep &= ~mask
+        if not corpus.word_counts[keep].any():
+            raise OocoreError("The vocabulary is empty: --stop-words, --min-df and --max-df leave no words.")
+        return np.flatnonzero(keep).astype(np.int32)
+
+    def _setup(self, corpus: Corpus, kept: Array, picked: dict[str, Any], device: str, folder: Location) -> Setup:
+        picked["eta"] = float(self.eta or 1 / self.topics)
+        warm = picked["warm_start"] == "on"
+        return Setup(
+            corpus._store,
+            kept,
+            float(corpus.word_counts[kept].sum()),
+            Settings(int(self.topics), self.method == "vb", picked["iterations"], float(self.tolerance), warm),
+            alpha=1 / self.topics if self.alpha in (None, "learn") else float(self.alpha),  # type: ignore[arg-type]
+            learn_alpha=self.alpha == "learn",
+            eta=picked["eta"],
+            holdout=float(self.holdout),
+            online=picked["update"] == "online",
+            seed=int(self.seed),
+            device=device,
+            folder=folder,
+        )
+
+    @property
+    def eta_(self) -> float:
+        return float(self._provenance["picked"]["eta"])
+
+    @cached_property
+    def topic_word_(self) -> Array:
+        """Topics x words. Each row sums to 1."""
+        weights = np.add(self._statistics.T, self.eta_, dtype=np.float64, order="C")
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights  # type: ignore[no-any-return]
+
+    @cached_property
+    def topic_shares_(self) -> Array:
+        """Each topic's share of the training tokens."""
+        totals = self._statistics.sum(axis=0, dtype=np.float64)
+        return totals / totals.sum()  # type: ignore[no-any-return]
+
+    @cached_property
+    def doc_topic_(self) -> Any:
+        """Training documents x topics, as a Dask array; NumPy if they were a matrix. Each row sums to 1."""
+        values = self._documents["doc_topic"]
+        rows = 8 * values.chunk_rows if isinstance(values, StoredArray) else _ROWS_AT_ONCE
+        return dask.array.from_array(values, (rows, -1), name=False, fancy=False, meta=np.empty((0, 0), np.float32))
+
+    def transform(self, X: Any) -> Any:
+        """Documents x topics: a Dask array for a corpus, whose words are matched by spelling; NumPy for a matrix."""
+        if not _is_matrix(X):
+            return super().transform(X)
+        counts, encoder = self._own_columns(as_counts(X)), self._encoder()
+        blocks = (counts[start : start + _ROWS_AT_ONCE] for start in range(0, max(counts.shape[0], 1), _ROWS_AT_ONCE))
+        return np.concatenate(
+            [encoder.encode(rows.indptr.astype(np.int64), rows.indices.astype(np.int32), rows.data) for rows in blocks]
+        )
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        return self.fit(X).doc_topic_
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        return np.array([f"topic_{topic}" for topic in range(len(self.alpha_))], object)
+
+    def top_words(self, count: int = 10, *, relevance: float = 1.0) -> list[list[tuple[str, float]]]:
+        """Each topic's words, with their probabilities. A `relevance` below 1 favours words that are rare elsewhere."""
+        ranked = zip(self._top(count, relevance).tolist(), self.topic_word_, strict=True)
+        return [[(self.words_[word], float(weights[word])) for word in words] for words, weights in ranked]
+
+    def top_documents(self, count: int = 3) -> list[list[tuple[int | str, float]]]:
+        """The training documents (ids, or else numbers) with the greatest share of each topic, and that share."""
+        shares, lengths, ids = (self._documents.get(name) for name in ("doc_topic", "doc_lengths", "doc_ids"))
+        assert shares is not None and lengths is not None
+        best, rows = np.empty((0, len(self.alpha_)), np.float32), np.empty((0, len(self.alpha_)), np.int64)
+        for start in range(0, len(shares), step := max(2**22 // len(self.alpha_), 1)):
+            filled = np.flatnonzero(lengths[start : start + step])
+            best = np.concatenate([best, shares[start : start + step][filled]])
+            rows = np.concatenate([rows, np.broadcast_to(start + filled[:, None], (len(filled), best.shape[1]))])
+            if len(best) > count:
+                order = np.argpartition(-best, count, axis=0)[:count]
+                best, rows = np.take_along_axis(best, order, 0), np.take_along_axis(rows, order, 0)
+        read = ids.read_nearby if isinstance(ids, StoredArray) else lambda start, stop: ids[start:stop]  # type: ignore[index]
+        names = {row: row if ids is None else str(read(row, row + 1)[0]) for row in np.unique(rows).tolist()}
+        topics = (
+            sorted(zip((-column).tolist(), where.tolist(), strict=True))
+            for column, where in zip(best.T, rows.T, strict=True)
+        )
+        return [[(names[row], -share) for share, row in topic] for topic in topics]
+
+    def evaluate(self, X: Any, *, top: int = 10) -> dict[str, Any]:
+        """`perplexity`, `npmi`, `umass` and `diversity` on a corpus or matrix. Coherence is of each topic's `top` words."""
+        source = self._own_columns(as_counts(X)) if _is_matrix(X) else self._corpus(X)
+        with connect(self) as cluster:
+            corpus = self._stored(cluster, source)
+            own = Inference(self._encoder(), corpus._store, np.arange(corpus.n_words, dtype=np.int32))
+            return evaluation.evaluate(cluster, own if _is_matrix(X) else self._inference(corpus), self._top(top, 1.0))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Minus the held-out loss per token, so that scikit-learn's searches prefer the better model."""
+        return -float(np.log(self.evaluate(X, top=2)["perplexity"]))
+
+    def to_pyldavis(self) -> dict[str, Any]:
+        """The keywords for `pyLDAvis.prepare`. This reads every document's topics into memory."""
+        shares = self._documents["doc_topic"][:].astype(np.float64)
+        return {
+            "topic_term_dists": self.topic_word_,
+            "doc_topic_dists": shares / shares.sum(axis=1, keepdims=True),
+            "doc_lengths": self._documents["doc_lengths"][:],
+            "vocab": self.words_,
+            "term_frequency": self.word_counts_,
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle outlives the temporary folder that holds an unsaved model's documents, so it takes them along."""
+        state = dict(vars(self))
+        if documents := state.get("_documents"):
+            state["_documents"] = {name: array[:] for name, array in documents.items()}
+            if not isinstance(state.get("doc_topic_"), np.ndarray):
+                state.pop("doc_topic_", None)
+        return state
+
+    def _top(self, count: int, relevance: float) -> Array:
+        if not (count >= 1 and 0 <= relevance <= 1):
+            raise OptionError("The number of words must be 1 or more, and --relevance from 0 to 1.")
+        penalty = (self.topic_shares_ @ self.topic_word_) ** (1 - relevance)
+        return np.array([np.argsort(-weights / penalty, kind="stable")[:count] for weights in self.topic_word_])
+
+    def _own_columns(self, counts: Any) -> Any:
+        if counts.shape[1] not in (len(self.words_), trained := self._provenance["corpus"]["words"]):
+            raise OptionError(f"The matrix has {counts.shape[1]:,} columns, but the model was trained on {trained:,}.")
+        counts = counts.copy() if counts.shape[1] == len(self.words_) else counts[:, self._word_ids]
+        counts.sum_duplicates()
+        return counts
+
+    def _encoder(self) -> TopicEncoder:
+        variational, iterations = (
+            self._provenance["options"]["method"] == "vb",
+            self._provenance["picked"]["iterations"],
+        )
+        return TopicEncoder(
+            self._statistics, self.alpha_, self.eta_, final_settings(len(self.alpha_), variational, iterations)
+        )
+
+    def _inference(self, corpus: Corpus) -> Inference:
+        return Inference(self._encoder(), corpus._store, match(corpus, self.words_, self.tokenizer_))
+
+    def _arrays(self) -> dict[str, Array | StoredArray]:
+        own = {"statistics": self._statistics, "alpha": self.alpha_, "word_ids": self._word_ids}
+        return own | {"dropped_words": np.array(self.dropped_words_, TEXT)} | self._documents
+
+    def _take_arrays(self, arrays: dict[str, StoredArray]) -> None:
+        self._statistics, self.alpha_, self._word_ids = (
+            arrays[name].read_whole() for name in ("statistics", "alpha", "word_ids")
+        )
+        self.dropped_words_ = arrays["dropped_words"].read_whole().tolist()
+        self._documents = {name: array for name, array in arrays.items() if name.startswith("doc_")}

@@ -1,0 +1,128 @@
+"""How LDA's rounds are laid out, and what its `auto` options come to."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from distributed import Future
+
+from oocore.cluster.ledger import Sums
+from oocore.cluster.session import Worker
+from oocore.cluster.team import Round, Team, Visit
+from oocore.corpus.partitions import plan
+from oocore.errors import OocoreError
+from oocore.models.inference import most_documents
+from oocore.models.lda.learner import LDALearner, Setup, add_tallies
+from oocore.models.training import PARTITIONS_PER_THREAD, Job, Run, check_fits, shuffled
+from oocore.options import LDAOptions
+from oocore.store.corpus import Partition
+from oocore.store.root import MARKER, Store, open_store
+from oocore.store.staging import new_store
+from oocore.store.writing import finish_all
+from oocore_kernels.arrays import padded
+
+_ONLINE_FROM = 2**23
+"""Entries. Below this, a pass is so quick that updates within it cost more than they gain."""
+_FAN_IN = 4
+_STALL = 1e-4
+"""A held-out loss that falls by less than this many nats has not improved."""
+
+
+def pick(options: LDAOptions, entries: int, words: int, threads: int, device: str) -> dict[str, Any]:
+    """The values of the options that were left to `auto`."""
+    online = options.update == "online" or (options.update == "auto" and entries >= _ONLINE_FROM)
+    # An update costs about as much as a pass over as many entries as there are words, several times over.
+    batch = max(min(entries // 64, max(2**20, 16 * words)), min(2**17, entries // 8), 1)
+    size = options.partition_size
+    if size == "auto" and online:
+        size = min(max(batch // (4 * threads if device == "cpu" else 1), 1), 2**18 if device == "cpu" else 2**24)
+    elif size == "auto":
+        # As many for each thread, so that they end together.
+        most = 2**18 if device == "cpu" else 2**24
+        size = max(-(-entries // (threads * math.ceil(entries / (threads * most)))), 2**10)
+    return {
+        "update": "online" if online else "batch",
+        "update_every": batch if online else None,
+        "partition_size": int(size),
+        "warm_start": "on" if options.warm_start == "on" else "off",
+        "iterations": (10 if options.method == "vb" else 6)
+        if options.iterations == "auto"
+        else int(options.iterations),
+    }
+
+
+class LDAJob(Job):
+    fixed_shares = True  # So that float32 sums group the same way in every run.
+
+    def __init__(self, setup: Setup, options: LDAOptions, picked: dict[str, Any]) -> None:
+        self._setup, self._picked, self.epochs, self._patience = setup, picked, options.epochs, options.patience
+        self.partitions = plan(setup.corpus, picked["partition_size"], min(most_documents(options.topics), 2**15))
+
+    def start(self, team: Team, state: Store | None) -> None:
+        words, topics = len(self._setup.word_ids), self._setup.settings.topics
+
+        def needs(worker: Worker) -> int:
+            """Counts, two more tables and a float64 tally; a table for each thread; and tallies on their way."""
+            return 4 * words * padded(topics) * (6 + worker.threads + 6 * (len(team.workers) > 1))
+
+        check_fits(
+            team.workers, needs, f"{words:,} words and {topics} topics", "Lower --topics or --threads, or set --min-df."
+        )
+        setup = team.cluster.share(self._setup)
+        team.wait([team.install(worker, partial(LDALearner, state), setup) for worker in team.workers])
+
+    def order(self, epoch: int) -> list[Partition]:
+        return shuffled(self.partitions, self._setup.seed, epoch) if self._setup.online else self.partitions
+
+    def round_length(self, team: Team) -> int:
+        if not self._setup.online:
+            return PARTITIONS_PER_THREAD * team.threads
+        # Equal rounds: a short last one would make a noisy update.
+        rounds = max(round(len(self._setup.corpus.arrays["indices"]) / self._picked["update_every"]), 1)
+        return max(round(len(self.partitions) / rounds), 1)
+
+    def update(self, team: Team, round: Round, visits: list[Visit]) -> list[Future]:
+        if len(team.workers) == 1:
+            return [team.call(team.workers[0], "update_topics", round)]
+        tallies = [(worker, team.call(worker, "collect_statistics")) for worker in team.workers]
+        while len(tallies) > 1:
+            groups = [tallies[at : at + _FAN_IN] for at in range(0, len(tallies), _FAN_IN)]
+            tallies = [
+                (group[0][0], team.cluster.submit(add_tallies, *(tally for _, tally in group), on=group[0][0].address))
+                for group in groups
+            ]
+        return [team.call(worker, "update_topics", round, inputs=[tallies[0][1]]) for worker in team.workers]
+
+    def record(self, sums: Sums) -> dict[str, float]:
+        held = {"holdout_loss": sums.held_loss / sums.held_weight} if sums.held_weight else {}
+        return {"loss": sums.loss / (sums.weight or 1), **held}
+
+    def finished(self, history: list[dict[str, float]]) -> bool:
+        if history and self._setup.holdout and ("holdout_loss" not in history[0] or not history[0]["loss"]):
+            raise OocoreError(
+                "The corpus is too small for this --holdout: it leaves nothing to score or to learn from."
+            )
+        losses = [entry.get("holdout_loss", 0.0) for entry in history]
+        # While the topics are still parting from their even start, the loss may stand still for an epoch or two.
+        waited = self._patience and len(losses) > self._patience + 3 * (not self._setup.online)
+        stalled = waited and min(losses[-(self._patience or 0) :]) > min(losses[: -(self._patience or 0)]) - _STALL
+        return bool(stalled) or super().finished(history)
+
+    def conclude(self, run: Run, team: Team) -> None:
+        """Write each document's topics under the final model."""
+        target, documents = self._setup.folder / "documents", len(self._setup.corpus.arrays["indptr"]) - 1
+        if not (target / MARKER).exists():
+            with new_store(target, "documents") as new:
+                writers = {
+                    "doc_topic": new.draft.array("doc_topic", (documents, self._setup.settings.topics), np.float32),
+                    "doc_lengths": new.draft.array("doc_lengths", (documents,), np.float64),
+                }
+                team.wait([team.call(worker, "begin_describing", writers) for worker in team.workers])
+                pieces = []
+                for _, _, watch in run.rounds(team, "Documents", self.partitions, PARTITIONS_PER_THREAD * team.threads):
+                    results = team.wait([team.call(worker, "take_written") for worker in team.workers], watch)
+                    pieces += [piece for result in results for piece in result]
+                ids = {"doc_ids": array for name, array in self._setup.corpus.arrays.items() if name == "ids"}
+                new.commit(finish_all(writers, pieces, team.cluster.map) | new.draft.write(ids), {})
+        self.documents = open_store(target, "documents")

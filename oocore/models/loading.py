@@ -1,0 +1,30 @@
+"""Opening saved models and vector files."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from oocore.formats.sources import Source
+from oocore.formats.vectors import read_vectors
+from oocore.models.lda.estimator import LDA
+from oocore.models.word2vec.estimator import Word2Vec
+from oocore.models.word2vec.vectors import WordVectors
+from oocore.options import PathLike
+from oocore.store.location import Location
+from oocore.store.root import open_store
+
+
+def load_model(path: PathLike, *, storage_options: Mapping[str, Any] | None = None) -> Word2Vec | LDA:
+    """A model that `save` or `oocore train` wrote. LDA's per-document weights stay on disk."""
+    store = open_store(Location.of(path, storage_options), "word2vec", "lda")
+    return Word2Vec._load(store) if store.format == "word2vec" else LDA._load(store)
+
+
+def load_vectors(path: PathLike, *, storage_options: Mapping[str, Any] | None = None) -> WordVectors:
+    """The vectors of a word2vec model, or of a file: word2vec text or binary, GloVe, or oocore's Parquet."""
+    location = Location.of(path, storage_options)
+    if not location.is_folder():
+        return WordVectors(*read_vectors(Source.of(location)))
+    arrays = open_store(location, "word2vec").arrays
+    return WordVectors(
+        arrays["words"].read_whole().tolist(), arrays["vectors"].read_whole(), arrays["word_counts"].read_whole()
+    )

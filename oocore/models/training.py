@@ -1,0 +1,169 @@
+"""The loop that both models share: epochs of rounds, with checkpoints, and new attempts when workers come or go."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+from typing import Any, ClassVar
+
+import numpy as np
+from distributed import Future
+
+from oocore.cluster.ledger import Ledger, Sums
+from oocore.cluster.session import Cluster, Worker
+from oocore.cluster.sharding import ShardLostError
+from oocore.cluster.team import AttemptLostError, Round, Team, Visit
+from oocore.errors import DivergenceError, OocoreError, size_text, warn
+from oocore.models.checkpoints import Checkpoints, Position
+from oocore.store.corpus import Partition
+from oocore.store.root import Store
+
+PARTITIONS_PER_THREAD = 128
+"""The most in a round, so that its graph is bounded and a checkpoint is never far off."""
+
+_MOST_FAILURES = 5
+"""Attempts in a row that reach no checkpoint."""
+
+
+class Job(ABC):
+    """What the loop needs to know of a model."""
+
+    fixed_shares: ClassVar[bool]  # Each thread's partitions are decided beforehand.
+    partitions: list[Partition]
+    epochs: int
+
+    @abstractmethod
+    def start(self, team: Team, state: Store | None) -> None:
+        """Install the learners. The first worker's must have `write_state` and `result`."""
+
+    @abstractmethod
+    def order(self, epoch: int) -> list[Partition]: ...
+
+    @abstractmethod
+    def round_length(self, team: Team) -> int:
+        """In partitions."""
+
+    @abstractmethod
+    def update(self, team: Team, round: Round, visits: list[Visit]) -> list[Future]:
+        """The tasks that end a round."""
+
+    @abstractmethod
+    def record(self, sums: Sums) -> dict[str, float]:
+        """An epoch's entry in the history."""
+
+    def finished(self, history: list[dict[str, float]]) -> bool:
+        return len(history) >= self.epochs
+
+    def conclude(self, run: "Run", team: Team) -> None:  # noqa: B027
+        """Whatever needs the trained model on the workers."""
+
+
+def shuffled(partitions: list[Partition], seed: int, epoch: int) -> list[Partition]:
+    return [partitions[number] for number in np.random.default_rng([seed, epoch]).permutation(len(partitions))]
+
+
+def check_fits(workers: list[Worker], needs: Callable[[Worker], int], model: str, mend: str) -> None:
+    for worker in workers:
+        if needs(worker) > worker.memory:
+            figures = f"needs {size_text(needs(worker))} on {worker.address}, which has {size_text(worker.memory)}"
+            raise OocoreError(f"A model of {model} {figures}. {mend}")
+
+
+class Run:
+    def __init__(self, cluster: Cluster, job: Job, checkpoints: Checkpoints, checkpoint_every: float) -> None:
+        self.cluster, self.checkpoints, self._job, self._every = cluster, checkpoints, job, checkpoint_every
+        self.position, self._ledger, self._rounds = checkpoints.position(), Ledger(cluster), 0
+        # A worker in this very process cannot be lost while the run survives.
+        self._saving = checkpoints.lasting or not cluster.in_process
+        self._entries = sum(partition.entries for partition in job.partitions)
+
+    def train(self, recruit: Callable[[], list[Worker]]) -> Any:
+        """Returns the first learner's `result`."""
+        attempt = failures = 0
+        if self.checkpoints.latest:
+            self.cluster.progress.say(f"Resuming after {self.position.epoch} of {self._job.epochs} epochs.")
+        while True:
+            attempt, start = attempt + 1, self.checkpoints.latest
+            present, team = self.cluster.workers(), Team(self.cluster, attempt, recruit())
+            try:
+                if self._attempt(team, present):
+                    self._job.conclude(self, team)
+                    [result] = team.wait([team.call(team.workers[0], "result")])
+                    self._ledger.close()
+                    return result
+            except (AttemptLostError, ShardLostError) as error:
+                failures = failures * (self.checkpoints.latest is start) + 1
+                if failures >= _MOST_FAILURES:
+                    raise OocoreError(f"{error} That is {failures} times without progress, so the run stops.") from None
+                warn(f"{error} Going back to the last checkpoint.")
+            except DivergenceError:
+                self.checkpoints.discard()  # It could only lead here again.
+                raise
+            finally:
+                team.disband()
+
+    def _attempt(self, team: Team, present: list[Worker]) -> bool:
+        """Train to the end; or, if workers join, to a checkpoint."""
+        job, self.position = self._job, self.checkpoints.position()
+        self._ledger.open(team.attempt, self.position.epoch, self.position.sums)
+        job.start(team, self.checkpoints.latest)
+        saved = time.monotonic()
+        while not job.finished(self.position.history):
+            began, epoch = time.monotonic(), self.position.epoch
+            title, carried = f"Epoch {epoch + 1}/{job.epochs}", self.position.sums.entries
+            for round, visits, watch in self.rounds(
+                team, title, job.order(epoch), job.round_length(team), self.position.visited
+            ):
+                team.wait(job.update(team, round, visits), watch)
+                self.position.visited += len(visits)
+                joined = not self.cluster.in_process and set(self.cluster.workers()) - set(present)
+                if not round.closes_epoch and self._saving and (joined or time.monotonic() - saved >= self._every):
+                    self.position.sums = self._ledger.total(epoch)
+                    saved = self._save(team)
+                    if joined:
+                        return False
+            sums = self._ledger.total(epoch)
+            if sums.entries != self._entries:
+                raise AttemptLostError("The ledger does not cover the epoch exactly once.")
+            self.position = Position([*self.position.history, job.record(sums)])
+            rate = (sums.entries - carried) / (time.monotonic() - began) / 1e6
+            self.cluster.progress.say(f"{title}  {self._note(sums)}  {rate:.2f}M entries/s")
+            if self._saving:
+                saved = self._save(team)
+            self.checkpoints.drop_weights_before(epoch)
+            if joined and not job.finished(self.position.history):
+                return False
+        return True
+
+    def rounds(
+        self, team: Team, title: str, order: list[Partition], length: int, visited: int = 0
+    ) -> Iterator[tuple[Round, list[Visit], Callable[[], None]]]:
+        """Begin each round of an epoch in turn. Yields it, its visits, and a function that shows the progress."""
+        epoch, befores = self.position.epoch, list(accumulate((partition.entries for partition in order), initial=0))
+        with self.cluster.progress.bar(title, self._entries, "entries", befores[visited]) as show:
+
+            def watch() -> None:
+                if self.cluster.progress.shown:
+                    sums = self._ledger.total(epoch)
+                    show(sums.entries, self._note(sums))
+
+            for start in range(visited, len(order), length):
+                self._rounds += 1
+                visits = list(map(Visit, order[start : start + length], befores[start : start + length]))
+                round = Round(epoch, self._rounds, start + length >= len(order))
+                team.begin(round, visits, self._job.fixed_shares)
+                yield round, visits, watch
+                watch()
+
+    def _note(self, sums: Sums) -> str:
+        figures = self._job.record(sums) if sums.weight else {}
+        return "  ".join(
+            f"{name.replace('holdout_', 'held-out ')} {value:.4f}" for name, value in figures.items() if "loss" in name
+        )
+
+    def _save(self, team: Team) -> float:
+        def write(draft: Any) -> Any:
+            return team.wait([team.call(team.workers[0], "write_state", draft)])[0]
+
+        self.checkpoints.save(self.position, write)
+        return time.monotonic()

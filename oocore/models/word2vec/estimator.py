@@ -1,0 +1,96 @@
+"""The word2vec estimator."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+
+from oocore.cluster.session import connect
+from oocore.corpus.core import Corpus
+from oocore.errors import OocoreError
+from oocore.formats.sources import Source
+from oocore.models.estimator import Estimator
+from oocore.models.inference import Encoder, Inference, token_counts
+from oocore.models.matching import match
+from oocore.models.word2vec.job import Word2VecJob
+from oocore.models.word2vec.learner import Setup
+from oocore.models.word2vec.start import choose_start
+from oocore.models.word2vec.vectors import WordVectors
+from oocore.options import Replication, Word2VecOptions, check, values
+from oocore.store.arrays import StoredArray
+from oocore.store.location import Location
+from oocore.store.root import open_store
+from oocore_kernels.arrays import Array
+
+
+class MeanVectors(Encoder):
+    """The mean of a document's known tokens' vectors; zeros if it has none."""
+
+    name = "dim"
+
+    def __init__(self, vectors: Array) -> None:
+        self._vectors, (self.words, self.width) = vectors, vectors.shape
+
+    def encode(self, indptr: Array, words: Array, counts: Array) -> Array:
+        shares = counts / np.repeat(np.maximum(token_counts(indptr, counts), 1e-300), np.diff(indptr))
+        matrix = scipy.sparse.csr_array((shares.astype(np.float32), words, indptr), (len(indptr) - 1, self.words))
+        return np.asarray(matrix @ self._vectors)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Word2Vec(Estimator, Replication, Word2VecOptions):
+    """Word vectors. The options are those of `oocore train word2vec`.
+
+    After `fit`: `words_`, `word_counts_`, `vectors_`, `output_vectors_`, `history_`, `device_`, and `wv` for queries.
+    """
+
+    _FORMAT, _OPTIONS = "word2vec", Word2VecOptions
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Train on a text corpus, or on the path of one."""
+        check(self)
+        corpus = self._corpus(X)
+        if corpus.kind != "tokens":
+            raise OocoreError(f"{corpus._store.location} is bag-of-words. word2vec needs word order: convert the text.")
+        start = choose_start(corpus, self, self._pretrained())
+        counts = np.bincount(start.rows, corpus.word_counts, len(start.words))
+        options = Word2VecOptions(**values(self, Word2VecOptions) | {"pretrained": None})
+        with connect(self) as cluster, self._prepared(cluster, corpus) as (checkpoints, device):
+            if start.inputs:
+                known = np.isin(start.rows, start.inputs.rows).sum()
+                cluster.progress.say(f"{known:,} of the corpus's {corpus.n_words:,} words have pretrained vectors.")
+            setup = Setup(corpus._store, options, device, start.rows, counts, start.tree, start.inputs, start.outputs)
+            job = Word2VecJob(cluster, setup, self, checkpoints.picked)
+            state = self._train(cluster, corpus, job, checkpoints, device)
+        self.words_, self.word_counts_, self._tree = list(start.words), start.counts.copy(), start.tree
+        self.vectors_: Array = state["vectors"]
+        self.output_vectors_: Array = state["output_vectors"]
+        return self
+
+    @cached_property
+    def wv(self) -> WordVectors:
+        return WordVectors(self.words_, self.vectors_, self.word_counts_)
+
+    def to_gensim(self) -> Any:
+        """The vectors as gensim's KeyedVectors."""
+        return self.wv.to_gensim()
+
+    def _pretrained(self) -> Any:
+        if not isinstance(self.pretrained, str | os.PathLike):
+            return self.pretrained
+        location = Location.of(self.pretrained, self.storage_options)
+        return Word2Vec._load(open_store(location, "word2vec")) if location.is_folder() else Source.of(location)
+
+    def _inference(self, corpus: Corpus) -> Inference:
+        return Inference(MeanVectors(self.vectors_), corpus._store, match(corpus, self.words_, self.tokenizer_))
+
+    def _arrays(self) -> dict[str, Array | StoredArray]:
+        tree = {} if self._tree is None else {"tree": self._tree}
+        return {"vectors": self.vectors_, "output_vectors": self.output_vectors_, **tree}
+
+    def _take_arrays(self, arrays: dict[str, StoredArray]) -> None:
+        self.vectors_, self.output_vectors_ = arrays["vectors"].read_whole(), arrays["output_vectors"].read_whole()
+        self._tree = arrays["tree"].read_whole() if "tree" in arrays else None

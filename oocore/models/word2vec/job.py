@@ -1,0 +1,136 @@
+"""How word2vec's rounds are laid out: one replica for each host or GPU, merged after every round."""
+
+from collections import defaultdict
+from functools import partial
+from typing import Any
+
+from distributed import Future
+
+from oocore.cluster import shared_memory
+from oocore.cluster.ledger import Sums
+from oocore.cluster.session import Cluster, Worker
+from oocore.cluster.sharding import Sharded
+from oocore.cluster.team import Round, Team, Visit
+from oocore.corpus.partitions import plan
+from oocore.errors import OocoreError, warn
+from oocore.models.training import PARTITIONS_PER_THREAD, Job, check_fits, shuffled
+from oocore.models.word2vec.learner import Seat, Setup, Word2VecLearner
+from oocore.options import Replication
+from oocore.store.corpus import Partition
+from oocore.store.root import Store
+from oocore_kernels.arrays import padded
+
+_LEAST_PARTITIONS = 64
+"""For each epoch, so that shuffling them mixes a sorted corpus and threads finish together."""
+_MERGES_PER_REPLICA = 24
+_MOST_TOKENS_UNMERGED = 2**23
+
+
+def _merge_interval(tokens: int, replicas: int) -> int:
+    """More replicas drift further apart, so they merge more often."""
+    return max(min(tokens // (_MERGES_PER_REPLICA * replicas**2), _MOST_TOKENS_UNMERGED), 2**13)
+
+
+class Word2VecJob(Job):
+    fixed_shares = False
+
+    def __init__(self, cluster: Cluster, setup: Setup, replication: Replication, picked: dict[str, Any]) -> None:
+        self._setup, self._replication, self._picked, self.epochs = setup, replication, picked, setup.options.epochs
+        self._sharing = replication.replicas == "host" and setup.device == "cpu"
+        self._entries, size = len(setup.corpus.arrays["indices"]), setup.options.partition_size
+        if size == "auto":
+            size = min(max(self._entries // _LEAST_PARTITIONS, 2**12), 2**18) if setup.device == "cpu" else 2**22
+            if len(replicas := self._group(cluster, cluster.workers())) > 1:
+                threads = max(sum(worker.threads for worker in replica) for replica in replicas)
+                size = min(size, max(self._interval(len(replicas)) // threads, 2**10))
+        self._size = picked.setdefault("partition_size", int(size))
+        self.partitions = plan(setup.corpus, self._size, cut_documents=True)
+
+    def _interval(self, replicas: int) -> int:
+        asked = self._replication.merge_every
+        return _merge_interval(self.epochs * self._entries, replicas) if asked == "auto" else int(asked)
+
+    def _group(self, cluster: Cluster, workers: list[Worker]) -> list[list[Worker]]:
+        if len(workers) == 1 or not self._sharing:
+            return [[worker] for worker in workers]
+        hosts, groups = cluster.on_all(shared_memory.host_identity), defaultdict(list)
+        for worker in workers:
+            groups[hosts.get(worker.address, worker.address)].append(worker)
+        return list(groups.values())
+
+    def start(self, team: Team, state: Store | None) -> None:
+        try:
+            self._install(team, state)
+        except OSError as error:
+            if not any(len(replica) > 1 for replica in self._replicas):
+                raise
+            warn(f"The workers cannot share memory ({error}), so each trains a replica of its own.")
+            self._sharing = False
+            self._install(team, state)
+        self._picked["replicas"] = len(self._replicas)
+        self._picked["merge_every"] = self._interval(len(self._replicas)) if len(self._replicas) > 1 else None
+
+    def _install(self, team: Team, state: Store | None) -> None:
+        cluster, words, dim = team.cluster, len(self._setup.counts), self._setup.options.dim
+        self._replicas = self._group(cluster, team.workers)
+        leaders = [replica[0] for replica in self._replicas]
+        # With several replicas, each also keeps the last merged model, a shard of the changes, and their sum.
+        copies, members = (
+            1 if len(leaders) == 1 else 3 + 2 / len(leaders),
+            {replica[0]: replica for replica in self._replicas},
+        )
+        hosts = [leader._replace(memory=sum(worker.memory for worker in members[leader])) for leader in leaders]
+        mend = "Lower --dim, or convert with a higher --min-count or with --max-vocab."
+        check_fits(
+            hosts, lambda _: int(8 * words * padded(dim) * copies), f"{words:,} words and {dim} dimensions", mend
+        )
+        merges = None
+        if len(leaders) > 1:
+            merges = Sharded(2 * words, dim + 1, cluster.client, [worker.address for worker in leaders], cluster.run)
+            team.resources.callback(merges.close)
+        setup, installed = cluster.share(self._setup), []
+        for leader, *others in self._replicas:
+            seat = Seat(sum(worker.threads for worker in [leader, *others]), bool(others), merges)
+            installed.append(team.install(leader, partial(Word2VecLearner, seat, state), setup))
+            if others:
+                handle, follower = team.call(leader, "handle", after=installed[-1:]), seat._replace(merges=None)
+                installed += [
+                    team.install(other, partial(Word2VecLearner, follower, None), setup, handle) for other in others
+                ]
+        team.wait(installed)
+
+    def order(self, epoch: int) -> list[Partition]:
+        return shuffled(self.partitions, self._setup.options.seed, epoch)
+
+    def round_length(self, team: Team) -> int:
+        most, replicas = PARTITIONS_PER_THREAD * team.threads, len(self._replicas)
+        if replicas == 1:
+            return most
+        rounds = max(round(self._entries / (replicas * self._interval(replicas))), 1)
+        return min(team.threads * -(-len(self.partitions) // (rounds * team.threads)), most)
+
+    def update(self, team: Team, round: Round, visits: list[Visit]) -> list[Future]:
+        if len(self._replicas) == 1:
+            return [team.call(worker, "end_round") for worker in team.workers]
+        sent = [
+            team.call(leader, "send_changes", after=[team.call(other, "end_round") for other in others])
+            for leader, *others in self._replicas
+        ]
+        barrier = team.cluster.submit(total_bytes, *sent)
+        return [
+            barrier,
+            *(team.call(replica[0], "merge_changes", round, after=[barrier]) for replica in self._replicas),
+        ]
+
+    def finished(self, history: list[dict[str, float]]) -> bool:
+        if super().finished(history) and not any(entry["examples"] for entry in history):
+            mend = "Documents need two tokens or more; in a tiny corpus, also pass --sample 0."
+            raise OocoreError(f"There was nothing to learn from: no two tokens ever shared a window. {mend}")
+        return super().finished(history)
+
+    def record(self, sums: Sums) -> dict[str, float]:
+        return {"loss": sums.loss / max(sums.weight, 1), "examples": int(sums.weight)}
+
+
+def total_bytes(*sizes: int) -> int:
+    return sum(sizes)

@@ -1,0 +1,168 @@
+"""word2vec on a worker."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from oocore.cluster import shared_memory
+from oocore.cluster.ledger import Sums
+from oocore.cluster.sharding import Sharded
+from oocore.cluster.team import Learner, Round, Visit
+from oocore.errors import DivergenceError
+from oocore.models.cache import PartitionCache
+from oocore.models.devices import kernels
+from oocore.models.word2vec.start import Given
+from oocore.options import Word2VecOptions
+from oocore.store.corpus import Partition, read_documents
+from oocore.store.root import Store
+from oocore.store.writing import Description, Draft
+from oocore_kernels import word2vec
+from oocore_kernels.arrays import Array, padded, table
+from oocore_kernels.cpu.replicas import changes, damping, take_steps
+
+BOLDNESS = 1.5
+"""How far replicas that agree may move a row, as a multiple of their mean change."""
+
+_ROWS_AT_ONCE = 2**14
+
+
+class Setup(NamedTuple):
+    """What every worker is told, once."""
+
+    corpus: Store
+    options: Word2VecOptions
+    device: str
+    rows: Array  # the model's row for each word of the corpus
+    counts: Array  # of the model's words in this corpus
+    tree: Array | None
+    inputs: Given | None
+    outputs: Given | None
+
+
+class Seat(NamedTuple):
+    """A worker's place in its replica."""
+
+    threads: int  # of the whole replica
+    shared: bool  # among processes
+    merges: Sharded | None  # where the changes of replicas meet, if there are several
+
+
+class Word2VecLearner(Learner):
+    """Both tables lie in one array: the input vectors, and then the output vectors."""
+
+    def __init__(
+        self, seat: Seat, state: Store | None, setup: Setup, leader: shared_memory.Handle | None = None
+    ) -> None:
+        self._setup, self._merges, options, words = setup, seat.merges, setup.options, len(setup.counts)
+        self._handle, shape = None, (2 * words, padded(options.dim))
+        if seat.shared:
+            memory, self._handle = (
+                (shared_memory.attach(leader), None) if leader else shared_memory.create(4 * math.prod(shape))
+            )
+            self._tables = memory.view(np.float32).reshape(shape)
+        else:
+            self._tables = table(*shape)
+        self._inputs, self._outputs = self._tables[:words], self._tables[words:]
+        if leader is None:
+            self._restore(state) if state else self._initialize()
+        self._base = self._tables.copy() if seat.merges else self._tables[:0]
+        hierarchical = setup.tree is not None
+        cbow, paired = options.architecture == "cbow", bool(options.share_negatives) and not hierarchical
+        sizes = int(options.dim), int(options.window), int(options.negative)
+        settings = word2vec.Settings(*sizes, cbow, options.combine == "mean", hierarchical, paired)
+        paths = (
+            (np.zeros(1, np.int64), np.zeros(0, np.int32)) if setup.tree is None else word2vec.tree_paths(setup.tree)
+        )
+        weights = np.maximum(setup.counts, 1.0) ** options.noise_exponent * (setup.counts > 0)
+        draws = word2vec.keep_thresholds(setup.counts, options.sample), word2vec.alias_table(weights)
+        model = word2vec.Model(self._inputs, self._outputs, *draws, *paths)
+        self._trainer = kernels(setup.device, "word2vec").Trainer(model, settings, seat.threads)
+        # The loss of a model that knows nothing, a hundred times over.
+        self._hopeless = 100 * math.log(2) * (math.log2(2 * words) if hierarchical else options.negative + 1)
+        self._partitions = PartitionCache(_Decoder(setup))
+
+    def _initialize(self) -> None:
+        options = self._setup.options
+        generator, reach = np.random.default_rng(options.seed), np.float32(options.dim**-0.5)
+        for start in range(0, len(self._inputs), _ROWS_AT_ONCE):
+            rows = self._inputs[start : start + _ROWS_AT_ONCE, : options.dim]
+            rows[:] = generator.random(rows.shape, np.float32) * (2 * reach) - reach
+        for given, into in [(self._setup.inputs, self._inputs), (self._setup.outputs, self._outputs)]:
+            if given:
+                into[given.rows, : options.dim] = given.values
+
+    def _restore(self, state: Store) -> None:
+        for name, into in self._state().items():
+            for start, stop in state.arrays[name].chunk_ranges():
+                into[start:stop] = state.arrays[name].read(start, stop)
+
+    def _state(self) -> dict[str, Array]:
+        dim, nodes = self._setup.options.dim, len(self._outputs) - (self._setup.tree is not None)
+        return {"vectors": self._inputs[:, :dim], "output_vectors": self._outputs[:nodes, :dim]}
+
+    def _checked_state(self) -> dict[str, Array]:
+        self._trainer.synchronize()
+        if not np.isfinite([self._tables.min(), self._tables.max()]).all():
+            raise self._diverged()
+        return self._state()
+
+    def _diverged(self) -> DivergenceError:
+        return DivergenceError(f"Training diverged: the loss ran away. Lower --lr from {self._setup.options.lr:g}.")
+
+    def handle(self) -> shared_memory.Handle | None:
+        return self._handle
+
+    def train(self, round: Round, visits: Iterator[Visit]) -> Iterator[tuple[Partition, Sums]]:
+        options, entries = self._setup.options, len(self._setup.corpus.arrays["indices"])
+        keys = np.random.SeedSequence([options.seed, round.epoch, 1]).generate_state(2, np.uint64)
+        fall = (options.lr - min(options.final_lr, options.lr)) / (options.epochs * entries)
+        for partition, before in visits:
+            rate = float(options.lr - fall * (round.epoch * entries + before))
+            batch = word2vec.Batch(
+                *self._partitions[partition], partition.start, *keys, rate, float(rate - fall * partition.entries)
+            )
+            loss, examples = self._trainer.train(batch)
+            if not math.isfinite(loss) or (options.lr and loss > self._hopeless * max(examples, 100)):
+                raise self._diverged()
+            yield partition, Sums(loss, examples, entries=partition.entries)
+
+    def end_round(self) -> None:
+        """Nothing is left to do, once the round is known to be covered."""
+
+    def send_changes(self) -> int:
+        """Returns the bytes sent."""
+        assert self._merges
+        self._trainer.synchronize()
+        sent = 0
+        for start in range(0, len(self._tables), 4 * _ROWS_AT_ONCE):
+            some = slice(start, start + 4 * _ROWS_AT_ONCE)
+            rows, deltas = changes(self._tables[some], self._base[some], self._setup.options.dim)
+            self._merges.add(rows + start, deltas, sync=False)
+            sent += rows.nbytes + deltas.nbytes
+        self._merges.flush()
+        return sent
+
+    def merge_changes(self, round: Round) -> None:
+        assert self._merges
+        for rows, summed in self._merges.drain(round.number):
+            summed = np.require(summed, requirements="CW")
+            take_steps(self._tables, self._base, rows, summed, damping(summed, BOLDNESS))
+        self._trainer.refresh()
+
+    def write_state(self, draft: Draft) -> dict[str, Description]:
+        return draft.write(self._checked_state())
+
+    def result(self) -> dict[str, Array]:
+        return {name: values.copy() for name, values in self._checked_state().items()}
+
+
+class _Decoder:
+    def __init__(self, setup: Setup) -> None:
+        self._corpus = setup.corpus
+        self._rows = None if np.array_equal(setup.rows, np.arange(len(setup.rows))) else setup.rows
+
+    def __call__(self, partition: Partition) -> tuple[Array, Array]:
+        _, indptr, words, _ = read_documents(self._corpus, partition)
+        return words if self._rows is None else self._rows[words], indptr

@@ -1,0 +1,88 @@
+"""Where training starts from: a corpus's vocabulary alone, a vector file, or an earlier model."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oocore.corpus.core import Corpus
+from oocore.errors import OocoreError, OptionError, warn
+from oocore.formats.sources import Source
+from oocore.formats.vectors import read_vectors
+from oocore.models.matching import rows_for
+from oocore.options import Word2VecOptions
+from oocore_kernels.arrays import Array
+from oocore_kernels.word2vec import grafted_tree, huffman_tree
+
+
+class Given(NamedTuple):
+    """Vectors for some rows of a table."""
+
+    rows: Array
+    values: Array
+
+
+class Start(NamedTuple):
+    words: list[str]
+    counts: Array
+    rows: Array  # the model's row for each word of the corpus
+    tree: Array | None
+    inputs: Given | None = None
+    outputs: Given | None = None
+
+
+def choose_start(corpus: Corpus, options: Word2VecOptions, source: Any) -> Start:
+    """`source` is None, a vector file, word vectors, or a trained Word2Vec."""
+    if isinstance(source, Source):
+        return _from_vectors(corpus, options, *read_vectors(source, set(corpus.words)))
+    if source is None:
+        if options.pretrained_outputs:
+            raise OptionError("--pretrained-outputs needs --pretrained.")
+        return _fresh(corpus, options)
+    if hasattr(source, "index_to_key"):
+        return _from_vectors(corpus, options, list(map(str, source.index_to_key)), source.vectors)
+    if not hasattr(source, "output_vectors_"):
+        raise OptionError(f"pretrained must be a path, a trained Word2Vec or word vectors, not {source!r:.60}.")
+    return _continued(corpus, options, source)
+
+
+def _fresh(corpus: Corpus, options: Word2VecOptions) -> Start:
+    tree = huffman_tree(corpus.word_counts) if options.objective == "hierarchical" else None
+    return Start(corpus.words, corpus.word_counts, np.arange(corpus.n_words, dtype=np.int32), tree)
+
+
+def _check_dim(vectors: Array, options: Word2VecOptions) -> None:
+    if (dim := vectors.shape[1]) != options.dim:
+        raise OptionError(f"The pretrained vectors have {dim} dimensions, not {options.dim}. Pass --dim {dim}.")
+
+
+def _from_vectors(corpus: Corpus, options: Word2VecOptions, keys: list[str], vectors: Array) -> Start:
+    """The vocabulary is the corpus's. Its words that have no vector start at random."""
+    _check_dim(vectors, options)
+    if options.pretrained_outputs and options.objective == "hierarchical":
+        raise OptionError("--pretrained-outputs cannot go with --objective hierarchical, whose outputs are not words.")
+    places = rows_for(corpus.words, keys)
+    if not len(rows := np.flatnonzero(places >= 0)):
+        raise OocoreError("None of the corpus's words has a pretrained vector. Do the two differ in case or tokenizer?")
+    given = Given(rows, vectors[places[rows]])
+    return _fresh(corpus, options)._replace(inputs=given, outputs=given if options.pretrained_outputs else None)
+
+
+def _continued(corpus: Corpus, options: Word2VecOptions, model: Any) -> Start:
+    """Old words keep their rows, and new words follow them."""
+    _check_dim(model.vectors_, options)
+    if options.pretrained_outputs:
+        raise OptionError("--pretrained-outputs is for vector files. A model brings its own output vectors.")
+    old, rows = len(model.words_), rows_for(corpus.words, model.words_)
+    new = np.flatnonzero(rows < 0)
+    rows[new] = old + np.arange(len(new))
+    counts = np.append(model.word_counts_, np.zeros(len(new), np.int64))
+    np.add.at(counts, rows, corpus.word_counts)
+    hierarchical, tree = options.objective == "hierarchical", model._tree
+    outputs: Given | None = Given(np.arange(len(model.output_vectors_)), model.output_vectors_)
+    if hierarchical != (tree is not None):
+        warn("The pretrained model has another --objective, so only its input vectors are kept.")
+        outputs, tree = None, huffman_tree(counts) if hierarchical else None
+    elif hierarchical and len(new):
+        outputs, tree = Given(np.arange(1, old), model.output_vectors_), grafted_tree(tree, counts[old:])
+    words = model.words_ + [corpus.words[word] for word in new]
+    return Start(words, counts, rows, tree, Given(np.arange(old), model.vectors_), outputs)

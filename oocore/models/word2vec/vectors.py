@@ -1,0 +1,261 @@
+"""Word vectors to query, under the method names of gensim's KeyedVectors."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from oocore.errors import OocoreError, UnknownWordError, excerpt, optional
+from oocore.formats.questions import read_analogies, read_pairs
+from oocore.formats.sources import Source
+from oocore.formats.text import checked_encoding
+from oocore.formats.vectors import write_vectors
+from oocore.models.matching import first_places
+from oocore.models.word2vec import evaluation
+from oocore.options import PathLike
+from oocore.store.location import Location
+from oocore_kernels.arrays import Array
+
+Key = str | int
+Query = Key | Array
+Ranking = list[tuple[str, float]]
+
+_SUGGESTED_FROM = 100_000
+
+
+def _unit(vector: Array) -> Array:
+    return vector / (np.linalg.norm(vector) or 1)  # type: ignore[no-any-return]
+
+
+def _is_key(item: Any) -> bool:
+    return isinstance(item, str | int | np.integer)
+
+
+def _listed(queries: Any) -> list[Any]:
+    single = _is_key(queries) or (isinstance(queries, np.ndarray) and queries.ndim == 1 and queries.dtype.kind == "f")
+    return [] if queries is None else [queries] if single else list(queries)
+
+
+class WordVectors:
+    """Keys and their vectors. An integer is the key with that spelling, never a row."""
+
+    def __init__(self, keys: Sequence[str], vectors: Array, counts: Array | None = None) -> None:
+        self.index_to_key, self.vectors, self._counts = list(map(str, keys)), np.asarray(vectors, np.float32), counts
+        if self.vectors.ndim != 2 or len(self.vectors) != len(keys):
+            raise OocoreError(f"{len(keys):,} keys need a matrix with as many rows, not {self.vectors.shape}.")
+        self.vector_size: int = self.vectors.shape[1]
+
+    def __repr__(self) -> str:
+        return f"<WordVectors: {len(self):,} keys, {self.vector_size} dimensions>"
+
+    def __len__(self) -> int:
+        return len(self.index_to_key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.index_to_key)
+
+    def __contains__(self, key: object) -> bool:
+        return _is_key(key) and str(key) in self.key_to_index
+
+    def __getitem__(self, keys: Key | Iterable[Key]) -> Array:
+        if _is_key(keys):
+            return self.get_vector(keys)  # type: ignore[arg-type]
+        return self.vectors[[self.get_index(key) for key in _listed(keys)]]
+
+    @cached_property
+    def key_to_index(self) -> dict[str, int]:
+        return first_places(self.index_to_key)
+
+    @cached_property
+    def _norms(self) -> Array:
+        norms = np.sqrt(np.einsum("ij,ij->i", self.vectors, self.vectors))
+        return np.where(norms > 0, norms, 1)
+
+    def has_index_for(self, key: Key) -> bool:
+        return key in self
+
+    def get_index(self, key: Key, default: int | None = None) -> int:
+        if (index := self.key_to_index.get(str(key), default)) is not None:
+            return index
+        word = str(key)
+        near = [other for other in (word.lower(), word.title()) if other in self]
+        near = near[:1] or difflib.get_close_matches(word[:100], self.index_to_key[:_SUGGESTED_FROM], 3, 0.7)
+        hint = f" Did you mean {' or '.join(map(excerpt, near))}?" if near else ""
+        raise UnknownWordError(f"{excerpt(word)} is not in the vocabulary.{hint}")
+
+    def get_vector(self, key: Key, norm: bool = False) -> Array:
+        vector: Array = self.vectors[self.get_index(key)].copy()
+        return _unit(vector) if norm else vector
+
+    def get_vecattr(self, key: Key, attr: str) -> int:
+        if attr != "count" or self._counts is None:
+            raise OocoreError(f"These vectors have no {attr!r}. Those of a trained model have 'count'.")
+        return int(self._counts[self.get_index(key)])
+
+    def get_normed_vectors(self) -> Array:
+        return self.vectors / self._norms[:, None]  # type: ignore[no-any-return]
+
+    def get_mean_vector(
+        self,
+        keys: Iterable[Query],
+        weights: Iterable[float] | None = None,
+        pre_normalize: bool = True,
+        post_normalize: bool = False,
+        ignore_missing: bool = True,
+    ) -> Array:
+        if not (queries := _listed(keys)):
+            raise OocoreError("A mean needs at least one key.")
+        mean, total = np.zeros(self.vector_size, np.float32), 0.0
+        for query, weight in zip(queries, [1.0] * len(queries) if weights is None else weights, strict=True):
+            if not (ignore_missing and _is_key(query) and query not in self):
+                mean += weight * self._vector(query, pre_normalize)
+                total += abs(weight)
+        return _unit(mean) if post_normalize else mean / np.float32(total or 1)
+
+    def most_similar(
+        self, positive: Any = None, negative: Any = None, topn: int | None = 10, *, restrict_vocab: int | None = None
+    ) -> Any:
+        """The keys nearest by cosine to the positives less the negatives: keys, vectors, or (either, weight) pairs.
+
+        With `topn=None`, an array of every key's similarity.
+        """
+        signed = [(item, 1.0) for item in _listed(positive)] + [(item, -1.0) for item in _listed(negative)]
+        pairs = [tuple(item) if isinstance(item, tuple | list) else (item, sign) for item, sign in signed]
+        queries = [query for query, _ in pairs]
+        mean = self.get_mean_vector(queries, [weight for _, weight in pairs], post_normalize=True, ignore_missing=False)
+        return self._best(self._cosines(mean, restrict_vocab), queries, topn)
+
+    def most_similar_cosmul(
+        self, positive: Any = None, negative: Any = None, topn: int | None = 10, restrict_vocab: int | None = None
+    ) -> Any:
+        """Levy and Goldberg's multiplicative form."""
+        plus, minus = _listed(positive), _listed(negative)
+        if not plus:
+            raise OocoreError("most_similar_cosmul needs at least one positive.")
+        above, below = (
+            np.prod([(1 + self._cosines(self._vector(query, True), restrict_vocab)) / 2 for query in side], axis=0)
+            for side in (plus, minus)
+        )
+        return self._best(above / (below + 1e-6), plus + minus, topn)
+
+    def similar_by_key(self, key: Query, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
+        return self.most_similar([key], topn=topn, restrict_vocab=restrict_vocab)
+
+    def similar_by_word(self, word: Key, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
+        return self.similar_by_key(word, topn, restrict_vocab)
+
+    def similar_by_vector(self, vector: Array, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
+        return self.similar_by_key(np.asarray(vector, np.float32), topn, restrict_vocab)
+
+    def similarity(self, w1: Key, w2: Key) -> float:
+        return float(self.get_vector(w1, norm=True) @ self.get_vector(w2, norm=True))
+
+    def n_similarity(self, ws1: Iterable[Key], ws2: Iterable[Key]) -> float:
+        first, second = (self.get_mean_vector(keys, pre_normalize=False, post_normalize=True) for keys in (ws1, ws2))
+        return float(first @ second)
+
+    def distance(self, w1: Key, w2: Key) -> float:
+        return 1 - self.similarity(w1, w2)
+
+    def distances(self, word_or_vector: Query, other_words: Iterable[Key] = ()) -> Array:
+        others = _listed(other_words)
+        return 1 - self.cosine_similarities(
+            self._vector(word_or_vector, False), self[others] if others else self.vectors
+        )
+
+    @staticmethod
+    def cosine_similarities(vector_1: Array, vectors_all: Array) -> Array:
+        norms = np.linalg.norm(vectors_all, axis=1)
+        return vectors_all @ _unit(vector_1) / np.where(norms > 0, norms, 1)  # type: ignore[no-any-return]
+
+    def closer_than(self, key1: Key, key2: Key) -> list[str]:
+        distances, own = self.distances(key1), self.get_index(key1)
+        return [
+            self.index_to_key[row] for row in np.flatnonzero(distances < distances[self.get_index(key2)]) if row != own
+        ]
+
+    def rank(self, key1: Key, key2: Key) -> int:
+        return len(self.closer_than(key1, key2)) + 1
+
+    def most_similar_to_given(self, key1: Key, keys_list: Sequence[Key]) -> Key:
+        return max(keys_list, key=lambda key: self.similarity(key1, key))
+
+    def rank_by_centrality(self, words: Iterable[Key], use_norm: bool = True) -> list[tuple[float, Key]]:
+        """Unknown words are left out."""
+        if not (known := [word for word in words if word in self]):
+            raise UnknownWordError("None of the words is in the vocabulary.")
+        vectors = np.array([self.get_vector(word, use_norm) for word in known])
+        return sorted(zip((vectors @ _unit(vectors.mean(axis=0))).tolist(), known, strict=True), reverse=True)
+
+    def doesnt_match(self, words: Iterable[Key]) -> Key:
+        return self.rank_by_centrality(words)[-1][1]
+
+    def evaluate_word_pairs(
+        self,
+        pairs: PathLike,
+        delimiter: str | None = None,
+        encoding: str = "utf8",
+        restrict_vocab: int = 300_000,
+        case_insensitive: bool = True,
+        dummy4unknown: bool = False,
+    ) -> tuple[Any, Any, float]:
+        """Pearson's and Spearman's results from SciPy, and the percentage of pairs with an unknown word."""
+        items = read_pairs(Source.of(Location.of(pairs)), delimiter, checked_encoding(encoding))
+        return self._examinee(restrict_vocab, case_insensitive).correlations(items, dummy4unknown)
+
+    def evaluate_word_analogies(
+        self,
+        analogies: PathLike,
+        restrict_vocab: int = 300_000,
+        case_insensitive: bool = True,
+        dummy4unknown: bool = False,
+    ) -> tuple[float, list[dict[str, Any]]]:
+        """The accuracy, and each section's `correct` and `incorrect` questions; the last section is the total."""
+        sections = read_analogies(Source.of(Location.of(analogies)))
+        return self._examinee(restrict_vocab, case_insensitive).analogies(sections, dummy4unknown)
+
+    def export(
+        self,
+        path: PathLike,
+        format: str = "word2vec",
+        *,
+        force: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Write `word2vec`, `word2vec-binary`, `parquet`, or `projector` (TSV, with the keys in a file beside it)."""
+        write_vectors(Location.of(path, storage_options), format, self.index_to_key, self.vectors, force)
+
+    def save_word2vec_format(self, fname: PathLike, *, binary: bool = False, force: bool = False) -> None:
+        self.export(fname, "word2vec-binary" if binary else "word2vec", force=force)
+
+    def to_gensim(self) -> Any:
+        """A copy as gensim's KeyedVectors."""
+        result = optional("gensim.models", "gensim").KeyedVectors(self.vector_size)
+        result.add_vectors(list(self.key_to_index), self.vectors[list(self.key_to_index.values())])
+        for key, row in self.key_to_index.items() if self._counts is not None else ():
+            result.set_vecattr(key, "count", self.get_vecattr(self.index_to_key[row], "count"))
+        return result
+
+    def _examinee(self, size: int | None, any_case: bool) -> evaluation.Examinee:
+        return evaluation.Examinee(self.index_to_key[:size], self.vectors[:size] / self._norms[:size, None], any_case)
+
+    def _vector(self, query: Any, norm: bool) -> Array:
+        if _is_key(query):
+            return self.get_vector(query, norm)
+        if np.shape(query) != (self.vector_size,):
+            raise OocoreError(f"Expected a key or a vector of {self.vector_size}, not {query!r:.60}.")
+        return np.asarray(query, np.float32)
+
+    def _cosines(self, unit: Array, size: int | None) -> Array:
+        return self.vectors[: size or None] @ unit / self._norms[: size or None]  # type: ignore[no-any-return]
+
+    def _best(self, scores: Array, queries: list[Any], topn: int | None) -> Ranking | Array:
+        if topn is None:
+            return scores
+        asked = {self.get_index(query) for query in queries if _is_key(query)}
+        count = min(max(topn, 0) + len(asked), len(scores))
+        rows = np.argpartition(-scores, count - 1)[:count]
+        rows = rows[np.lexsort((rows, -scores[rows]))]
+        return [(self.index_to_key[row], float(scores[row])) for row in rows if row not in asked][: max(topn, 0)]

@@ -1,0 +1,216 @@
+"""Every option, defined once: a field here is a keyword in the library and a flag on the command line."""
+
+import inspect
+import math
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, TypeAlias, TypeVar
+
+from oocore.errors import OptionError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Group = TypeVar("Group")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The values that an option takes: one of `words`, or a `kind` within the bounds."""
+
+    help: str
+    kind: type | None = None
+    words: tuple[str, ...] = ()
+    least: float = 0
+    most: float = math.inf
+    metavar: str | None = None
+    also: type | None = None  # what the library takes besides
+
+    def allows(self, value: Any) -> bool:
+        if isinstance(value, str):
+            return value in self.words or self.kind in (str, list)
+        if self.also and isinstance(value, self.also):
+            return True
+        if self.kind is int or self.kind is float:
+            number = isinstance(value, Integral if self.kind is int else Real) and not isinstance(value, bool)
+            return number and math.isfinite(value) and bool(self.least <= value <= self.most)
+        if self.kind is list:
+            return isinstance(value, Sequence) and all(isinstance(item, str) for item in value)
+        return value in (True, False) if self.kind is bool else self.kind is str and isinstance(value, os.PathLike)
+
+    def expectation(self) -> str:
+        bounds = f"from {self.least:,} to {self.most:,}" if self.most < math.inf else f"of {self.least:,} or more"
+        kinds = {int: f"a whole number {bounds}", float: f"a number {bounds}", bool: "True or False"}
+        return " or ".join([*self.words, *([kinds.get(self.kind, "a name")] if self.kind else [])])
+
+
+def _option(default: Any, help: str, kind: type | None = None, *words: str, **more: Any) -> Any:
+    return field(default=default, metadata={"rule": Rule(help, kind, words, **more)})
+
+
+def _choice(help: str, *words: str, **more: Any) -> Any:
+    return _option(words[0], help, None, *words, **more)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def check(options: Any) -> None:
+    """Refuse any value that its option's rule does not allow."""
+    for option in fields(options):
+        rule, value = option.metadata.get("rule"), getattr(options, option.name)
+        if rule and not (value is None and option.default is None) and not rule.allows(value):
+            raise OptionError(f"{flag(option.name)} must be {rule.expectation()}, not {value!r}.")
+
+
+def values(options: Any, group: type) -> dict[str, Any]:
+    """The part of `options` that one group defines."""
+    return {option.name: getattr(options, option.name) for option in fields(group)}
+
+
+def checked(group: Callable[..., Group], keywords: Mapping[str, Any]) -> Group:
+    options = group(**keywords)
+    check(options)
+    return options
+
+
+def takes(group: type) -> Callable[[Function], Function]:
+    """Show a group's options in the signature of a function that takes them as `**options`."""
+
+    def decorate(function: Function) -> Function:
+        own = inspect.signature(function)
+        parameters = [*list(own.parameters.values())[:-1], *inspect.signature(group).parameters.values()]
+        function.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+        return function
+
+    return decorate
+
+
+@dataclass(kw_only=True, eq=False)
+class Work:
+    """Where work is done."""
+
+    threads: int | None = _option(None, "Threads in each process.  [default: all cores]", int, least=1, most=4096)
+    processes: int = _option(1, "Worker processes to start.", int, least=1, most=1024)
+    scheduler: str | None = _option(None, "Use a running Dask cluster.", str, metavar="ADDRESS")
+    memory_limit: str | int = _option("auto", "Memory for each process, such as 2GB.", str, metavar="SIZE", also=int)
+    storage_options: Mapping[str, Any] | None = None
+    client: Any = None
+    progress: bool = False
+
+
+@dataclass(kw_only=True, eq=False)
+class Output(Work):
+    """Work that writes something."""
+
+    force: bool = _option(False, "Replace the output once the new one is whole.", bool)
+
+
+_STOP_WORDS: dict[str, Any] = {"metavar": "none|english|FILE", "also": Collection}
+
+
+@dataclass(kw_only=True, eq=False)
+class Tokenizing(Output):
+    """How documents become word ids."""
+
+    tokenizer: str | Callable[[str], Iterable[str]] = _choice(
+        "words: runs of letters and digits. whitespace: as str.split.", "words", "whitespace", also=Callable
+    )
+    keep_case: bool = _option(False, "Do not turn words to lower case.", bool)
+    min_count: int = _option(5, "Drop words that occur fewer times.", int, least=1)
+    max_vocab: int | None = _option(None, "Keep only this many of the commonest words.", int, least=1)
+    stop_words: PathLike | Collection[str] = _option("none", "Words to drop.", str, **_STOP_WORDS)
+    vocab_from: Any = _option(
+        None, "Use the vocabulary and tokenizer of a corpus or model.", str, metavar="PATH", also=object
+    )
+    skip_bad_records: bool = _option(False, "Count bad records and keep them as empty documents.", bool)
+
+
+@dataclass(kw_only=True, eq=False)
+class TextFiles(Tokenizing):
+    """How files become documents."""
+
+    format: str = _choice(
+        "lines: a document a line. files: a document a file.", *["auto", "lines", "files", "jsonl", "csv", "tsv", "parquet"]
+    )
+    column: str | Sequence[str] = _option((), "The column or field with the text. Repeat to join several.", list)
+    id_column: str | None = _option(None, "The column or field with each document's id.", str, metavar="NAME")
+    header: bool = _option(True, "CSV and TSV name their columns. If not, the names are 1, 2, ...", bool)
+    quoting: str = _choice("Whether quotation marks enclose CSV and TSV fields.", "auto", "on", "off")
+    encoding: str | None = _option(None, "[default: UTF-8, or what a byte-order mark says]", str, metavar="NAME")
+    encoding_errors: str = _choice("What to do with bytes that are not in the encoding.", "strict", "replace")
+
+
+@dataclass(kw_only=True, eq=False)
+class BowFiles(Output):
+    vocab: PathLike | Iterable[str] | None = _option(
+        None, "One word a line.  [default: found beside the input]", str, metavar="FILE", also=Iterable
+    )
+    format: str = _choice("The input's format.", "auto", "uci", "mm", "ldac", "cusim")
+    encoding: str | None = _option(None, "The vocabulary's encoding.  [default: UTF-8]", str, metavar="NAME")
+
+
+@dataclass(kw_only=True, eq=False)
+class Training(Output):
+    """How a model is trained, as against what is trained. A run may resume with other values of these."""
+
+    device: str = _choice("Where the kernels run.", "auto", "cpu", "cuda")
+    checkpoint: PathLike | None = None
+    checkpoint_every: float = _option(600.0, "Seconds between checkpoints within an epoch.", float)
+    resume: bool = _option(False, "Continue from the checkpoint, if there is one.", bool)
+
+
+@dataclass(kw_only=True, eq=False)
+class Seeded:
+    seed: int = _option(1, "Decides every random choice.", int, most=2**63 - 1)
+    partition_size: int | str = _option("auto", "Entries in a partition.", int, "auto", least=1, most=2**30)
+
+
+@dataclass(kw_only=True, eq=False)
+class Word2VecOptions(Seeded):
+    architecture: str = _choice("Predict from each context word, or from all at once.", "skipgram", "cbow")
+    objective: str = _choice("Negative sampling, or hierarchical softmax.", "negative", "hierarchical")
+    dim: int = _option(100, "Dimensions of a vector.", int, least=1, most=1024)
+    window: int = _option(5, "The furthest context word.", int, least=1, most=10_000)
+    negative: int = _option(5, "Negatives for each example.", int, least=1, most=1000)
+    sample: float = _option(1e-3, "Thin out words above this share of the corpus; 0 keeps all.", float, most=1)
+    lr: float = _option(0.025, "The learning rate at the start.", float)
+    final_lr: float = _option(1e-4, "The learning rate at the end, if less than --lr.", float)
+    epochs: int = _option(5, "Passes over the corpus.", int, least=1)
+    noise_exponent: float = _option(0.75, "Draw negatives by counts to this power.", float, least=-4, most=4)
+    combine: str = _choice("How CBOW combines the context.", "mean", "sum")
+    share_negatives: bool = _option(True, "Share negatives within a window: twice as fast as the textbook.", bool)
+    pretrained: Any = _option(None, "Start from a vector file or an oocore model.", str, metavar="FILE", also=object)
+    pretrained_outputs: bool = _option(False, "Copy a vector file into the output vectors too.", bool)
+
+
+@dataclass(kw_only=True, eq=False)
+class Replication:
+    """How word2vec spreads over workers."""
+
+    replicas: str = _choice("One copy of the model for each host, or for each worker.", "host", "worker")
+    merge_every: int | str = _option("auto", "Tokens that a replica trains on between merges.", int, "auto", least=1)
+
+
+@dataclass(kw_only=True, eq=False)
+class LDAOptions(Seeded):
+    topics: int = _option(20, "The number of topics.", int, least=2, most=2000)
+    method: str = _choice("Smoothed EM, or variational Bayes.", "em", "vb")
+    epochs: int = _option(20, "Passes over the corpus.", int, least=1)
+    holdout: float = _option(0.0, "The share of tokens to score but not learn from.", float, most=0.9)
+    alpha: float | str | None = _option(
+        None, "Prior on a document's topics.  [default: 1/topics]", float, "learn", least=1e-6, most=1e6
+    )
+    eta: float | None = _option(None, "Prior on a topic's words.  [default: 1/topics]", float, least=1e-6, most=1e6)
+    stop_words: PathLike | Collection[str] = _option(
+        "auto", "Words to leave out; auto is english for text.", str, **_STOP_WORDS
+    )
+    min_df: float | None = _option(None, "Leave out words in fewer documents: a count, or a share below 1.", float)
+    max_df: float | None = _option(None, "Leave out words in more documents: a count, or a share up to 1.", float)
+    update: str = _choice("Update after each pass, or many times within one.", "auto", "batch", "online")
+    warm_start: str = _choice("Start each document from the last epoch's weights.", "auto", "on", "off")
+    iterations: int | str = _option("auto", "The most inner iterations for a document.", int, "auto", least=1)
+    tolerance: float = _option(1e-3, "End them once a smaller share of its tokens changes topic.", float, most=1)
+    patience: int | None = _option(None, "Stop after this many epochs without a better held-out loss.", int, least=1)

@@ -1,0 +1,141 @@
+"""Zarr arrays, chunked by rows, that fail rather than give wrong values."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import google_crc32c
+import numpy as np
+import zarr
+from zarr.abc.store import Store
+from zarr.storage import FsspecStore, LocalStore, WrapperStore
+
+from oocore.errors import OocoreError
+from oocore.store.location import Location
+from oocore.store.spill import TEXT
+from oocore_kernels.arrays import Array
+
+
+def zarr_store(location: Location, read_only: bool = False) -> Store:
+    if location.local:
+        return LocalStore(location.url, read_only=read_only)
+    return FsspecStore.from_url(location.url, {**location.options, "use_listings_cache": False}, read_only)
+
+
+def chunk_digest(number: int, values: Array) -> int:
+    """An array's digest is the sum of these, so that its chunks can be written in any order."""
+    data: Any = "\0".join(values.tolist()).encode() if values.dtype == TEXT else np.ascontiguousarray(values)
+    summary = f"{number} {len(values)} {google_crc32c.value(data)}"
+    return int.from_bytes(hashlib.sha256(summary.encode()).digest()[:8])
+
+
+def digest_text(total: int) -> str:
+    return f"{total % 2**64:016x}"
+
+
+class _NoGaps(WrapperStore[Store]):
+    """Zarr reads a missing chunk as the fill value. oocore writes every chunk, so a missing one is damage."""
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        data = await self._store.get(key, prototype, byte_range)
+        if data is None and key.startswith("c/"):
+            raise FileNotFoundError(key)
+        return data
+
+
+class StoredArray:
+    """One array of a store, for reading. It can be sent to workers, and wrapped in a Dask array."""
+
+    def __init__(self, store: Location, name: str, description: dict[str, Any]) -> None:
+        self.store, self.name = store, name
+        self.shape: tuple[int, ...] = tuple(description["shape"])
+        self.dtype = TEXT if description["dtype"] == "string" else np.dtype(description["dtype"])
+        self.digest: str = description["digest"]
+        self.ndim = len(self.shape)
+        self._recent: tuple[int, Array] = 0, np.empty(0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_zarr"} | {"_recent": (0, np.empty(0))}
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @cached_property
+    def _zarr(self) -> Any:
+        location = self.store / self.name
+        try:
+            array = zarr.open_array(_NoGaps(zarr_store(location, read_only=True)), mode="r", zarr_format=3)
+        except Exception as error:
+            self._check_not_replaced()
+            raise OocoreError(f"{location}/zarr.json is missing or damaged: {error}") from error
+        if array.shape != self.shape or array.dtype != self.dtype or array.chunks[1:] != self.shape[1:]:
+            self._check_not_replaced()
+            raise OocoreError(f"{location}/zarr.json is damaged: it should describe {self.shape} of {self.dtype}.")
+        return array
+
+    @property
+    def chunk_rows(self) -> int:
+        return int(self._zarr.chunks[0])
+
+    def chunk_ranges(self) -> Iterator[tuple[int, int]]:
+        return ((start, min(start + self.chunk_rows, len(self))) for start in range(0, len(self), self.chunk_rows))
+
+    def __getitem__(self, index: Any) -> Array:
+        rows, *rest = index if isinstance(index, tuple) else (index,)
+        start, stop, _ = rows.indices(len(self))
+        return self.read(start, stop)[:, *rest]
+
+    def read(self, start: int = 0, stop: int | None = None) -> Array:
+        stop = len(self) if stop is None else stop
+        array = self._zarr
+        try:
+            values: Array = array[start:stop]
+        except Exception as error:
+            self._check_not_replaced()
+            chunks = range(start // self.chunk_rows, -(-stop // self.chunk_rows))
+            fault = next(filter(None, map(self.fault, chunks)), f"cannot read {self.name}: {error}")
+            raise OocoreError(f"{self.store}: {fault}. `oocore verify` lists all the damage.") from error
+        self._check_not_replaced()
+        return values
+
+    def read_whole(self) -> Array:
+        """Also checks the digest, which notices sound chunks in the wrong place, and edits by other tools."""
+        values = self.read()
+        digests = (chunk_digest(start // self.chunk_rows, values[start:stop]) for start, stop in self.chunk_ranges())
+        if digest_text(sum(digests)) != self.digest:
+            raise OocoreError(f"{self.store} is damaged: {self.name} does not hold the values that were written.")
+        return values
+
+    def read_nearby(self, start: int, stop: int) -> Array:
+        """The same as `read`, for callers that take small ranges one after another."""
+        first, values = self._recent
+        if not first <= start <= stop <= first + len(values) or not len(values):
+            first = start - start % self.chunk_rows
+            values = self.read(first, min(stop + -stop % self.chunk_rows, len(self)))
+            self._recent = first, values
+        return values[start - first : stop - first].copy()
+
+    def fault(self, chunk: int) -> str | None:
+        """What is wrong with a chunk, if anything."""
+        key = "/".join([self.name, "c", str(chunk), *"0" * (self.ndim - 1)])
+        try:
+            self._zarr.get_block_selection(chunk)
+        except FileNotFoundError:
+            return f"chunk {key} is missing"
+        except Exception as error:
+            return (
+                f"chunk {key} is damaged" if isinstance(error, ValueError) else f"chunk {key} is unreadable ({error})"
+            )
+        return None
+
+    def _check_not_replaced(self) -> None:
+        """Only a local store can be replaced. Its root names each array's digest."""
+        if self.store.local:
+            try:
+                with open(f"{self.store.url}/zarr.json") as root:
+                    if self.digest in root.read():
+                        return
+            except (OSError, UnicodeError):
+                pass
+            raise OocoreError(f"{self.store} was replaced or removed while it was open, or this machine cannot see it.")

@@ -1,0 +1,114 @@
+"""The layout of a corpus: its CSR arrays, how they are written, and how runs of documents are read back."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from oocore.errors import OocoreError
+from oocore.store.root import Store
+from oocore.store.staging import NewStore
+from oocore.store.writing import ArrayWriter, Description, Draft, Mapper, Written, finish_all
+from oocore_kernels.arrays import Array
+
+MOST_WORDS = 2**31 - 1
+MOST_COUNT = 1e15
+"""Sums of greater counts could overflow the kernels' float32."""
+
+_OFFSETS_CHUNK = 2**15
+_FINGERPRINTED = ("indptr", "indices", "data", "words")
+
+
+class Partition(NamedTuple):
+    """A run of documents and its entries. Where a long document was cut, the entries are only part of the run's."""
+
+    number: int
+    first_document: int
+    stop_document: int
+    start: int
+    stop: int
+
+    @property
+    def entries(self) -> int:
+        return self.stop - self.start
+
+
+class Documents(NamedTuple):
+    """A run of documents in CSR form."""
+
+    first: int  # the number of the first one in the corpus
+    indptr: Array  # int64, from 0
+    indices: Array  # int32 word ids
+    data: Array | None  # counts, for bag-of-words
+
+
+def read_documents(store: Store, partition: Partition) -> Documents:
+    """Read a partition, and check it: kernels trust their offsets and word ids."""
+    arrays, (_, first, stop_document, start, stop) = store.arrays, partition
+    indptr = check_offsets(store, arrays["indptr"].read(first, stop_document + 1))
+    indices = check_ids(store, arrays["indices"].read(start, stop))
+    data = arrays["data"].read(start, stop) if "data" in arrays else None
+    if data is not None and len(data) and not 0 <= data.min() <= data.max() <= MOST_COUNT:
+        raise _damaged(store, "data has a count that is negative, too large or not a number")
+    if not indptr[0] <= start <= stop <= indptr[-1]:
+        raise _damaged(store, "indptr changed while it was being read")
+    return Documents(first, np.clip(indptr, start, stop) - start, indices, data)
+
+
+def check_offsets(store: Store, indptr: Array) -> Array:
+    if indptr[0] < 0 or indptr[-1] > len(store.arrays["indices"]) or (indptr[1:] < indptr[:-1]).any():
+        raise _damaged(store, "indptr has an offset out of order or out of range")
+    return indptr
+
+
+def check_ids(store: Store, indices: Array) -> Array:
+    if len(indices) and indices.view(np.uint32).max() >= len(store.arrays["words"]):
+        raise _damaged(store, "indices has a word id out of range")
+    return indices
+
+
+def _damaged(store: Store, fault: str) -> OocoreError:
+    return OocoreError(f"{store.location} is damaged: {fault}. Convert it again.")
+
+
+Pieces = list[tuple[str, Written]]
+
+
+@dataclass(frozen=True)
+class CorpusWriter:
+    """The arrays that grow with a corpus. Tasks write pieces of them, by name."""
+
+    arrays: dict[str, ArrayWriter]
+
+    @classmethod
+    def create(cls, draft: Draft, documents: int, entries: int, **others: DTypeLike | None) -> Self:
+        """`others` gives the types of `data` and `ids`, where the corpus has them."""
+        arrays = {
+            "indptr": draft.array("indptr", (documents + 1,), np.int64, _OFFSETS_CHUNK),
+            "indices": draft.array("indices", (entries,), np.int32),
+        }
+        for name, dtype in others.items():
+            if dtype is not None:
+                arrays[name] = draft.array(name, (entries if name == "data" else documents,), dtype)
+        return cls(arrays)
+
+    def write(self, name: str, start: int, values: Array) -> tuple[str, Written]:
+        return name, self.arrays[name].write(start, values)
+
+    def finish(self, pieces: Iterable[tuple[str, Written]], mapper: Mapper) -> dict[str, Description]:
+        return finish_all(self.arrays, [*pieces, self.write("indptr", 0, np.zeros(1))], mapper)
+
+
+def commit_corpus(new: NewStore, arrays: dict[str, Description], details: dict[str, Any]) -> None:
+    content = " ".join(f"{name}:{arrays[name]['digest']}" for name in _FINGERPRINTED if name in arrays)
+    own = {
+        "kind": "bow" if "data" in arrays else "tokens",
+        "fingerprint": hashlib.sha256(content.encode()).hexdigest()[:32],
+    }
+    shape = [arrays["indptr"]["shape"][0] - 1, arrays["words"]["shape"][0]]
+    # A token stream is not marked as a matrix, because SciPy would sort it.
+    anndata = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape} if "data" in arrays else {}
+    new.commit(arrays, own | details, **anndata)

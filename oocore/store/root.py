@@ -1,0 +1,76 @@
+"""A store's root: its format, its version, its attributes and the list of its arrays."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from oocore.errors import OocoreError
+from oocore.store.arrays import StoredArray
+from oocore.store.location import Location
+from oocore.store.writing import Description
+
+VERSIONS = {"corpus": 1, "word2vec": 1, "lda": 1, "checkpoint": 1, "documents": 1, "table": 1}
+"""The newest version of each format."""
+
+MARKER = "zarr.json"
+
+
+def _checksum(attributes: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(attributes, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def root_metadata(format: str, arrays: dict[str, Description], details: dict[str, Any], **foreign: Any) -> bytes:
+    """The content of the root's marker. `foreign` are attributes for other tools."""
+    own = {"format": format, "version": VERSIONS[format], **details, "arrays": arrays}
+    attributes = {"oocore": own | {"checksum": _checksum(own)}, **foreign}
+    return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}, indent=1).encode()
+
+
+def peek(location: Location) -> dict[str, Any] | None:
+    """oocore's attributes, unchecked; or None if this is no oocore store."""
+    if not (location / MARKER).exists():
+        return None
+    try:
+        attributes = json.loads((location / MARKER).read())["attributes"]["oocore"]
+    except (ValueError, RecursionError) as error:
+        raise OocoreError(f"{location / MARKER} is damaged: it is not JSON.") from error
+    except (KeyError, TypeError):
+        return None
+    return attributes if isinstance(attributes, dict) else None
+
+
+@dataclass(frozen=True)
+class Store:
+    location: Location
+    attributes: dict[str, Any]
+    arrays: dict[str, StoredArray]
+
+    @property
+    def format(self) -> str:
+        return str(self.attributes["format"])
+
+
+def open_store(location: Location, *formats: str) -> Store:
+    """Open a store, which must have one of the formats if any are given."""
+    attributes = peek(location)
+    if attributes is None:
+        if not location.exists():
+            raise OocoreError(f"{location}: no such file or folder.")
+        raise OocoreError(f"{location} is not an oocore store, or not a whole one. `oocore convert` makes a corpus.")
+    format, version = str(attributes.get("format")), attributes.get("version")
+    if isinstance(version, int) and version > VERSIONS.get(format, 0):
+        known = f"up to version {VERSIONS[format]}" if format in VERSIONS else "no such format"
+        raise OocoreError(
+            f"{location} has {format} format version {version}; this oocore reads {known}. Upgrade oocore."
+        )
+    if attributes.pop("checksum", None) != _checksum(attributes):
+        raise OocoreError(f"{location / MARKER} is damaged: its attributes do not match their checksum.")
+    if formats and format not in formats:
+        raise OocoreError(f"{location} holds {_described(format)}, not {' or '.join(map(_described, formats))}.")
+    arrays = {name: StoredArray(location, name, description) for name, description in attributes["arrays"].items()}
+    return Store(location, attributes, arrays)
+
+
+def _described(format: str) -> str:
+    return {"word2vec": "a word2vec model", "lda": "an LDA model", "documents": "results"}.get(format, f"a {format}")

@@ -1,0 +1,44 @@
+"""Reading a whole store to find its damage."""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from oocore.errors import OocoreError
+from oocore.options import PathLike
+from oocore.store.arrays import StoredArray, chunk_digest, digest_text
+from oocore.store.location import Location
+from oocore.store.root import Store, open_store
+
+
+def verify(path: PathLike, *, storage_options: Mapping[str, Any] | None = None) -> list[str]:
+    """Read every chunk of a corpus or model. Returns a line for each fault, so none if the store is sound."""
+    return faults(open_store(Location.of(path, storage_options)))
+
+
+def faults(store: Store) -> list[str]:
+    with ThreadPoolExecutor(8) as pool:
+        return [fault for array in store.arrays.values() for fault in _faults(array, pool)]
+
+
+def _faults(array: StoredArray, pool: ThreadPoolExecutor) -> Iterator[str]:
+    try:
+        ranges = list(array.chunk_ranges())
+    except OocoreError as error:
+        yield str(error)
+        return
+    results = list(pool.map(partial(_examine, array), ranges))
+    yield from (result for result in results if isinstance(result, str))
+    digests = [result for result in results if isinstance(result, int)]
+    if len(digests) == len(ranges) and digest_text(sum(digests)) != array.digest:
+        yield f"array {array.name} has sound chunks, but not the values that were written"
+
+
+def _examine(array: StoredArray, rows: tuple[int, int]) -> int | str:
+    """A chunk's digest, or its fault."""
+    number = rows[0] // array.chunk_rows
+    try:
+        return chunk_digest(number, array.read(*rows))
+    except OocoreError as error:
+        return array.fault(number) or str(error)

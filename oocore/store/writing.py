@@ -1,0 +1,124 @@
+"""Writing an array from many tasks, so that exactly one of them writes each chunk."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import zarr
+from numpy.typing import DTypeLike
+from zarr.codecs import BloscCodec, Crc32cCodec
+
+from oocore.errors import OocoreError
+from oocore.store import spill
+from oocore.store.arrays import StoredArray, chunk_digest, digest_text, zarr_store
+from oocore.store.location import Location
+from oocore_kernels.arrays import Array
+
+CHUNK_VALUES = 2**18
+"""A read decodes whole chunks, and each chunk costs a fixed millisecond: this balances the two."""
+
+Range = tuple[int, int]
+Description = dict[str, Any]
+Mapper = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
+
+
+class Written(NamedTuple):
+    """What a task did with its piece of an array."""
+
+    rows: int = 0  # in chunks that it wrote
+    digest: int = 0
+    fragments: tuple[Range, ...] = ()  # set aside, because they share a chunk with another piece
+
+
+@dataclass
+class ArrayWriter:
+    """A new array. Tasks `write` pieces of any size; then `finish` joins the pieces that share a chunk."""
+
+    location: Location
+    scratch: Location
+    shape: tuple[int, ...]
+    dtype: DTypeLike
+    chunk_values: int = CHUNK_VALUES
+    _array: Any = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        kind = np.dtype(self.dtype).kind
+        rows = max(self.chunk_values // (8 if kind == "T" else math.prod(self.shape[1:])), 1)
+        # Learned floats hardly compress, so the time is saved.
+        compression = [] if self.dtype == np.float32 else [BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")]
+        with self.location.access():
+            self._array = zarr.create_array(
+                zarr_store(self.location),
+                shape=self.shape,
+                chunks=(max(min(rows, self.shape[0]), 1), *self.shape[1:]),
+                dtype=str if kind == "T" else np.dtype(self.dtype),
+                fill_value={"T": "", "f": math.nan, "i": -1}[kind],
+                compressors=[*compression, Crc32cCodec()],
+                config={"write_empty_chunks": True},
+            )
+
+    def write(self, start: int, values: Array) -> Written:
+        size, stop = self._array.chunks[0], start + len(values)
+        first = min(start + -start % size, stop)
+        last = max(stop if stop == self.shape[0] else stop - stop % size, first)
+        values = values.astype(self.dtype, copy=False)
+        fragments = tuple((low, high) for low, high in [(start, first), (last, stop)] if low < high)
+        for low, high in fragments:
+            spill.put(self._fragment(low), values[low - start : high - start])
+        whole = values[first - start : last - start]
+        if len(whole):
+            with self.location.access():
+                self._array.with_config({"write_empty_chunks": True})[first:last] = whole
+        digests = (chunk_digest((first + at) // size, whole[at : at + size]) for at in range(0, len(whole), size))
+        return Written(len(whole), sum(digests), fragments)
+
+    def finish(self, pieces: Iterable[Written], mapper: Mapper = map) -> Description:
+        pieces, by_chunk = list(pieces), defaultdict(list)
+        for fragment in sorted(fragment for piece in pieces for fragment in piece.fragments):
+            by_chunk[fragment[0] // self._array.chunks[0]].append(fragment)
+        pieces += mapper(self.join_fragments, list(by_chunk.values()))
+        if sum(piece.rows for piece in pieces) != self.shape[0]:
+            raise OocoreError(f"The pieces of {self.location.name} do not cover it. Did the input change meanwhile?")
+        dtype = "string" if np.dtype(self.dtype).kind == "T" else np.dtype(self.dtype).name
+        return {"shape": self.shape, "dtype": dtype, "digest": digest_text(sum(piece.digest for piece in pieces))}
+
+    def join_fragments(self, fragments: list[Range]) -> Written:
+        values = np.concatenate([spill.get(self._fragment(start), self.dtype) for start, _ in fragments])
+        return self.write(fragments[0][0], values.reshape(-1, *self.shape[1:]))
+
+    def fill(self, rows: Callable[[int, int], Array]) -> Description:
+        """Write the whole array from here, asking for a few chunks at a time."""
+        step, length = 8 * self._array.chunks[0], self.shape[0]
+        return self.finish(self.write(at, rows(at, min(at + step, length))) for at in range(0, length, step))
+
+    def _fragment(self, start: int) -> Location:
+        return self.scratch / f"fragment-{self.location.name}-{start}"
+
+
+def finish_all(
+    writers: dict[str, ArrayWriter], pieces: list[tuple[str, Written]], mapper: Mapper
+) -> dict[str, Description]:
+    """`pieces` are named for their arrays."""
+    return {
+        name: writer.finish([piece for owner, piece in pieces if owner == name], mapper)
+        for name, writer in writers.items()
+    }
+
+
+class Draft(NamedTuple):
+    """A store that is being written, and a folder for its makers' intermediate files. It can be sent to workers."""
+
+    store: Location
+    scratch: Location
+
+    def array(self, name: str, shape: tuple[int, ...], dtype: DTypeLike, chunk: int = CHUNK_VALUES) -> ArrayWriter:
+        return ArrayWriter(self.store / name, self.scratch, tuple(map(int, shape)), dtype, chunk)
+
+    def write(self, arrays: Mapping[str, Array | StoredArray]) -> dict[str, Description]:
+        return {name: self._copy(name, values) for name, values in arrays.items()}
+
+    def _copy(self, name: str, values: Array | StoredArray) -> Description:
+        return self.array(name, values.shape, values.dtype).fill(lambda start, stop: values[start:stop])
