@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from oocore.errors import OocoreError, OocoreWarning
+from oocore.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from oocore.cluster.tables import ArrayTable, MatrixTable
@@ -15,8 +16,6 @@ if TYPE_CHECKING:
     from oocore.models.word2vec.estimator import Word2Vec
     from oocore.models.word2vec.vectors import WordVectors
     from oocore.store.verify import verify
-
-__version__ = "0.1.0"
 
 __all__ = [
     "LDA",

@@ -133,7 +133,8 @@ class TextFiles(Tokenizing):
     """How files become documents."""
 
     format: str = _choice(
-        "lines: a document a line. files: a document a file.", *["auto", "lines", "files", "jsonl", "csv", "tsv", "parquet"]
+        "lines: a document a line. files: a document a file.",
+        *["auto", "lines", "files", "jsonl", "csv", "tsv", "parquet"],
     )
     column: str | Sequence[str] = _option((), "The column or field with the text. Repeat to join several.", list)
     id_column: str | None = _option(None, "The column or field with each document's id.", str, metavar="NAME")

@@ -1,10 +1,18 @@
 import os
 
 import pytest
+from hypothesis import HealthCheck, settings
 
-SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
-if SIMULATED:
+import oocore
+from tests import samples
+
+if os.environ.get("NUMBA_ENABLE_CUDASIM") == "1":
     import tests.warp_simulator  # noqa: F401
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
@@ -18,3 +26,43 @@ def pytest_runtest_setup(item):
 
         if problem():
             pytest.skip("needs a GPU; `make test` runs it in the simulator")
+
+
+@pytest.fixture(scope="session")
+def client():
+    """One in-process cluster for tests that are not about clusters, since each start costs a tenth of a second."""
+    from oocore.cluster.embedded import embedded_client
+
+    with embedded_client(1, 2, 2**33, dashboard=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def processes():
+    """Two real worker processes."""
+    from oocore.cluster.embedded import embedded_client
+
+    with embedded_client(2, 1, 2**32, dashboard=False) as client:
+        yield client
+
+
+@pytest.fixture
+def convert(tmp_path, client):
+    """Converts bytes or text as a file, keeping every word unless told otherwise."""
+
+    def run(content, name="input.txt", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        options = {"min_count": 1, "force": True, "client": client} | options
+        return oocore.convert_text(tmp_path / name, tmp_path / "corpus.zarr", **options)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def themed(tmp_path_factory, client):
+    """A text corpus whose documents each keep to one of four themes, with ids."""
+    documents = samples.themed_documents(1200)
+    ids = [f"{number:05}" for number in range(len(documents))]
+    return oocore.convert_documents(
+        documents, tmp_path_factory.mktemp("themed") / "corpus.zarr", ids=ids, client=client
+    )

@@ -35,10 +35,12 @@ def embedded_client(processes: int, threads: int, memory_limit: int, dashboard: 
     else:
         # Any local user can reach a loopback port, so the processes prove themselves with a throwaway certificate.
         transport = {"host": _LOOPBACK, "protocol": "tls://", "security": Security.temporary(), "scheduler_port": 0}
+        # Ctrl-C reaches every process of a terminal, and only this one should answer it.
+        transport["preload"] = ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"]
     with ExitStack() as stack:
         with dask.config.set(_SETTINGS), warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="distributed")
-            cluster = LocalCluster(
+            cluster: Any = LocalCluster(
                 n_workers=processes,
                 threads_per_worker=threads,
                 memory_limit=memory_limit,

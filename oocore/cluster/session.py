@@ -1,5 +1,6 @@
 """A run on a cluster: reaching it, giving it tasks, and leaving it as it was found."""
 
+import asyncio
 import sys
 import threading
 import time
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import dask
 from dask.delayed import Delayed
@@ -19,18 +20,19 @@ from distributed import Client, Future, KilledWorker, default_client
 from distributed.system import MEMORY_LIMIT
 from distributed.worker import thread_state
 
-from oocore import __version__
 from oocore.cluster.embedded import embedded_client
 from oocore.cluster.progress import Progress
 from oocore.cluster.resident import Failure, close_run, run_task
 from oocore.errors import OocoreError, OptionError, size_text, warn
 from oocore.options import Work
 from oocore.store.location import Location
+from oocore.version import __version__
 
 Result = TypeVar("Result")
+Pending: TypeAlias = Future[Any]
 
-WORKERS_WAIT = 60
-"""Seconds that a run waits when the cluster has no workers."""
+WORKERS_WAIT, SCHEDULER_WAIT = 60, 60
+"""Seconds that a run waits when the cluster has no workers, and when its scheduler does not answer."""
 
 _TICK = 0.2
 _PROCESS_MEMORY, _TASK_MEMORY = 300e6, 150e6
@@ -48,6 +50,9 @@ class Cluster:
     def __init__(self, client: Client, options: Work, in_process: bool) -> None:
         self.client, self.in_process = client, in_process
         self.progress, self.run = Progress(options.progress), uuid.uuid4().hex
+        if client.status != "running" or client.asynchronous:
+            raise OocoreError("The Dask client must be open, and not asynchronous.")
+        self._loop = cast(Any, client.loop).asyncio_loop
         self._most_threads = options.threads or sys.maxsize
 
     def workers(self) -> list[Worker]:
@@ -67,14 +72,24 @@ class Cluster:
 
     def ask(self, handler: str, **message: Any) -> Any:
         """Call one of the scheduler's handlers."""
+        answer = asyncio.run_coroutine_threadsafe(self._asking(handler, message), self._loop)
         try:
-            return self.client.sync(getattr(self.client.scheduler, handler), callback_timeout=30, **message)
-        except (OSError, AttributeError, RuntimeError) as error:
-            raise OocoreError("The connection to the Dask scheduler was lost.") from error
+            for _ in range(round(SCHEDULER_WAIT / _TICK)):
+                if self.client.status != "running":
+                    break
+                with suppress(TimeoutError):
+                    return answer.result(_TICK)
+        except OSError:
+            pass
+        answer.cancel()
+        raise OocoreError("The connection to the Dask scheduler was lost.")
+
+    async def _asking(self, handler: str, message: dict[str, Any]) -> Any:
+        return await getattr(self.client.scheduler, handler)(**message)
 
     def submit(
-        self, function: Callable[..., Any], *inputs: Any, after: Sequence[Future] = (), on: str | None = None
-    ) -> Future:
+        self, function: Callable[..., Any], *inputs: Any, after: Sequence[Pending] = (), on: str | None = None
+    ) -> Pending:
         """Start a task on the results of `inputs`, once those `after` have also succeeded.
 
         Constant arguments belong in a `partial`, where Dask leaves them be.
@@ -82,16 +97,16 @@ class Cluster:
         key = f"{funcname(function).strip('_').replace('_', '-')}-{uuid.uuid4().hex}"
         task = partial(run_task, self.run, function, len(inputs))
         if any(isinstance(value, Delayed) for value in inputs):
-            future: Future = self.client.compute(dask.delayed(task)(*inputs, dask_key_name=key))
+            future: Pending = self.client.compute(dask.delayed(task)(*inputs, dask_key_name=key))
             return future
         return self.client.submit(task, *inputs, *after, key=key, workers=on and [on])
 
-    def share(self, value: Any) -> Future:
+    def share(self, value: Any) -> Pending:
         """Send a large value to the workers once."""
         [future] = self.client.scatter([value], hash=False, broadcast=True, direct=self.in_process)
         return future  # type: ignore[no-any-return]
 
-    def result(self, future: Future, watch: Callable[[], object] | None = None) -> Any:
+    def result(self, future: Pending, watch: Callable[[], object] | None = None) -> Any:
         """Wait for a task, calling `watch` a few times a second."""
         done = threading.Event()
         future.add_done_callback(lambda _: done.set())
@@ -109,10 +124,10 @@ class Cluster:
         return value
 
     def stream(
-        self, function: Callable[..., Result], items: Iterable[Any], *shared: Future, ahead: int = 0
+        self, function: Callable[..., Result], items: Iterable[Any], *shared: Pending, ahead: int = 0
     ) -> Iterator[Result]:
         """`function(item, *shared)` for each item, in order, with a bounded number under way."""
-        pending: deque[Future] = deque()
+        pending: deque[Pending] = deque()
         ahead = ahead or 2 * self.threads() + 1
         for item in items:
             lazy = isinstance(item, Delayed)
@@ -161,6 +176,8 @@ class Cluster:
         return {name: answer for name, answer in answers.items() if not isinstance(answer, OSError)}
 
     def close(self) -> None:
+        if self.client.status != "running":
+            return
         with suppress(Exception):  # A lost cluster has nothing to release, and the first error matters more.
             self.client.run(close_run, self.run, on_error="ignore")
 
@@ -183,7 +200,7 @@ def connect(options: Work) -> Iterator[Cluster]:
             stack.enter_context(_dial(options.scheduler)) if options.scheduler else options.client or current_client()
         )
         embedded = client is None
-        if embedded:
+        if client is None:
             client = stack.enter_context(embedded_client(options.processes, *_shares(options), options.progress))
         elif ignored := [name for name in local if name != "--threads"]:
             warn(f"{ignored[0]} has no effect, because a Dask client is in use.")

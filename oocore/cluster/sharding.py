@@ -145,7 +145,7 @@ class Sharded:
             done: Future[list[list[Array]]] = Future()
             done.set_result([self._checked(shard, shards.serve(self._key(shard), *rest)) for shard, *rest in requests])  # type: ignore[arg-type]
             return done
-        node = _worker() or self._reach()
+        node: Any = _worker() or self._reach()
 
         async def send() -> list[list[Array]]:
             return await asyncio.gather(*(self._ask(node, *request) for request in requests))

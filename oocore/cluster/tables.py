@@ -48,7 +48,7 @@ class _Table:
         self.close()
 
     def get(self, row_ids: ArrayLike | None = None) -> Array:
-        """A copy of the rows asked for, or of all. It includes this process's earlier adds; in the client, everyone's."""
+        """A copy of some rows, or of all, with this process's earlier adds; in the client, with everyone's."""
         ids = self._ids(row_ids)
         return self._rows.get(ids).reshape(len(ids), *self.shape[1:])
 
@@ -128,7 +128,7 @@ class ArrayTable(_Table):
 
 
 class MatrixTable(_Table):
-    """A matrix, sharded by rows over the workers of `client` or of the current client. Tasks can be given its handle."""
+    """A matrix, sharded by rows over the workers of `client` or of the current client. Tasks can take its handle."""
 
     _NDIM = 2
 

@@ -10,12 +10,10 @@ from functools import partial
 from itertools import cycle
 from typing import Any, NamedTuple
 
-from distributed import Future
-
 from oocore.cluster import ledger
 from oocore.cluster.ledger import Sums
 from oocore.cluster.resident import residence, stop_if_closed
-from oocore.cluster.session import Cluster, Worker
+from oocore.cluster.session import Cluster, Pending, Worker
 from oocore.errors import OocoreError
 from oocore.store.corpus import Partition
 
@@ -117,18 +115,18 @@ class Team:
 
     def __init__(self, cluster: Cluster, attempt: int, workers: list[Worker]) -> None:
         self.cluster, self.attempt, self.workers = cluster, attempt, workers
-        self._under_way: dict[Worker, tuple[list[int], list[Future]]] = {}
+        self._under_way: dict[Worker, tuple[list[int], list[Pending]]] = {}
         self.resources = ExitStack()
 
     @property
     def threads(self) -> int:
         return sum(worker.threads for worker in self.workers)
 
-    def install(self, worker: Worker, build: Callable[..., Any], *inputs: Future) -> Future:
+    def install(self, worker: Worker, build: Callable[..., Any], *inputs: Pending) -> Pending:
         """Give a worker the learner that `build` returns."""
         return self.cluster.submit(partial(load_model, self.attempt, build), *inputs, on=worker.address)
 
-    def begin(self, round: Round, visits: list[Visit], fixed_shares: bool, after: Sequence[Future] = ()) -> None:
+    def begin(self, round: Round, visits: list[Visit], fixed_shares: bool, after: Sequence[Pending] = ()) -> None:
         """Deal out the visits. A worker's threads take its share as they fall free, unless shares are fixed."""
         seats = [(worker, slot) for slot in range(max(w.threads for w in self.workers)) for worker in self.workers]
         seats = [(worker, slot) for worker, slot in seats if slot < worker.threads]
@@ -144,8 +142,13 @@ class Team:
             self._under_way[worker][1].append(self.cluster.submit(task, after=after, on=worker.address))
 
     def call(
-        self, worker: Worker, method: str, *constants: Any, inputs: Sequence[Future] = (), after: Sequence[Future] = ()
-    ) -> Future:
+        self,
+        worker: Worker,
+        method: str,
+        *constants: Any,
+        inputs: Sequence[Pending] = (),
+        after: Sequence[Pending] = (),
+    ) -> Pending:
         """Call a method of a worker's learner.
 
         The first call after `begin` waits for the worker's share of the round, and fails unless all of it was done.
@@ -154,7 +157,7 @@ class Team:
         task = _Call(self.attempt, method, constants, None if covered is None else sorted(covered))
         return self.cluster.submit(task, *inputs, after=[*after, *tasks], on=worker.address)
 
-    def wait(self, futures: Sequence[Future], watch: Callable[[], object] = lambda: None) -> list[Any]:
+    def wait(self, futures: Sequence[Pending], watch: Callable[[], object] = lambda: None) -> list[Any]:
         def check() -> None:
             self.check_present()
             watch()

@@ -41,7 +41,8 @@ def similar(model: str, words: tuple[str, ...], minus: tuple[str, ...], top: int
       oocore similar vectors.zarr king woman --minus man
     """
     vectors = oocore.load_vectors(model)
-    ranking = vectors.most_similar(*([_spelling(vectors, word) for word in side] for side in (words, minus)), topn=top)
+    positive, negative = ([_spelling(vectors, word) for word in side] for side in (words, minus))
+    ranking = vectors.most_similar(positive, negative, topn=top)
     if as_json:
         print_json([{"word": word, "similarity": score} for word, score in ranking])
     else:

@@ -1,7 +1,7 @@
 """Bag-of-words into a corpus: parse sorted runs, merge them by document range if they overlap, and write them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -69,7 +69,7 @@ class _Parsed(NamedTuple):
 
 @takes(BowFiles)
 def convert_bow(input: Any, output: PathLike, **options: Any) -> Corpus:
-    """Convert a bag-of-words file, or a documents x words SciPy matrix. The options are those of `oocore convert bow`."""
+    """Convert a bag-of-words file, or a documents x words SciPy matrix, with the options of `oocore convert bow`."""
     chosen = checked(BowFiles, options)
     target = Location.of(output, chosen.storage_options)
     with new_store(target, "corpus", chosen.force) as new:
@@ -114,7 +114,7 @@ def _vocabulary(options: BowFiles, file: Source | None, size: int | None, may_be
         file = Source.of(Location.of(options.vocab, options.storage_options))
     if file:
         name, words = file.name, bow.read_vocabulary(file, checked_encoding(options.encoding), size, may_be_blank)
-    elif options.vocab is not None:
+    elif isinstance(options.vocab, Iterable):
         name, words = "vocab", bow.listed_vocabulary(options.vocab)
     else:
         return None

@@ -130,7 +130,4 @@ class ObjectReader:
             try:
                 yield self.columns.record(item if self.columns.id else [item])
             except BadRecordError as fault:
-                place = f"Document {number}{where}: "
-                yield self.columns.refuse(
-                    fault, lambda message, at=place: OocoreError(at + message), self.columns.id and item[1]
-                )
+                yield self.columns.refuse(fault, f"Document {number}{where}", self.columns.id and item[1])

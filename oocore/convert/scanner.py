@@ -55,6 +55,11 @@ class Scan:
 
 
 class Scanner:
+    """Takes text or records in order, and sets a block aside whenever one is full."""
+
+    _size: int
+    _documents: int
+
     def __init__(self, tokenizer: Tokenizer, files: Location, with_ids: bool) -> None:
         self.tokenizer, self._files, self._with_ids, self._scan = tokenizer, files, with_ids, Scan()
         self._source, self._verbatim = "The input", False
@@ -182,7 +187,7 @@ class Scanner:
         """Unicode's rules are applied to each distinct word, not to each token. Tokens are renumbered to match."""
         words = self._table.words
         if (sizes := np.diff(words.offsets) - 1).max(initial=0) > MOST_WORD_BYTES:
-            start = excerpt(words.take(sizes.argmax(keepdims=True)).data.tobytes())
+            start = excerpt(words.take(np.array([sizes.argmax()])).data.tobytes())
             raise OocoreError(f"{self._source}: the word {start} is longer than the limit of 1 MiB.")
         joined = str(words.data.data, "utf-8")
         if self._verbatim or joined.isascii():

@@ -75,7 +75,9 @@ def convert_documents(documents: Any, output: PathLike, *, ids: Any = None, **op
     `ids` gives each document's id, in a collection of the same kind and partitioning.
     """
     chosen = checked(Tokenizing, options)
-    if isinstance(documents, str | bytes | os.PathLike) or hasattr(documents, "columns"):
+    if isinstance(documents, str | bytes | os.PathLike) or (
+        hasattr(documents, "columns") and getattr(documents, "ndim", 2) == 2
+    ):
         raise OocoreError("convert_documents takes many documents, or one column. For files, use convert_text.")
     target, with_ids = Location.of(output, chosen.storage_options), ids is not None
     reader = ObjectReader(Columns(("text",), "id" if with_ids else None, chosen.skip_bad_records))

@@ -192,4 +192,4 @@ def assign_ids(shard: _Shard) -> Array:
     ids = np.append(spill.get(shard.file("ranks"), np.int32), np.int32(-1))[spill.get(shard.file("places"), np.int32)]
     spill.put(shard.file("ids"), ids)
     running = np.append(0, np.cumsum(spill.get(shard.file("tokens"), np.int32) * (ids >= 0), dtype=np.int64))
-    return np.diff(running[np.cumsum([0] + [np.diff(block.word_cuts)[0] for block in shard.blocks])])
+    return np.asarray(np.diff(running[np.cumsum([0] + [np.diff(block.word_cuts)[0] for block in shard.blocks])]))

@@ -46,6 +46,6 @@ def _spans(cuts: list[tuple[int, int]], size: int) -> Iterator[tuple[int, int, i
 
 
 def as_bags(documents: Documents, mapping: Array, size: int) -> tuple[Array, Array, Array]:
-    """Offsets, words and float64 counts, with each word once in a document and ids changed to `mapping[id]` or dropped."""
+    """Offsets, words and float64 counts, each word once in a document, under the id `mapping[id]` or dropped."""
     counts = _NO_COUNTS if documents.data is None else documents.data
     return count_words(documents.indptr, documents.indices, counts, mapping, size)

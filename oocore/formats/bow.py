@@ -139,10 +139,12 @@ def open_triples(source: Source, format: str, block: int) -> Matrix:
     numbers = [int(number) for line in header for number in line.data.split()]
     if len(numbers) < 3:
         raise OocoreError(f"{source.name} ends before {expected}.")
-    if numbers[1] > MOST_WORDS:
-        raise text.error(header[0].offset, f"{numbers[1]:,} words are more than the limit of {MOST_WORDS:,}.")
-    body, limits = replace(text, start=header[-1].offset + len(header[-1].data)), Limits(*numbers[:2], MOST_COUNT)
-    return Matrix(source.name, [_TripleLines(part, limits, valued) for part in body.split(block)], *numbers, text=text)
+    documents, words, entries = numbers
+    if words > MOST_WORDS:
+        raise text.error(header[0].offset, f"{words:,} words are more than the limit of {MOST_WORDS:,}.")
+    body, limits = replace(text, start=header[-1].offset + len(header[-1].data)), Limits(documents, words, MOST_COUNT)
+    parts: list[Part] = [_TripleLines(part, limits, valued) for part in body.split(block)]
+    return Matrix(source.name, parts, documents, words, entries, text=text)
 
 
 def _banner(text: Text, line: Piece) -> bool:

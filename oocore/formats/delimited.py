@@ -55,24 +55,21 @@ class Delimited:
         places, width = [find_column(name, shape.names, text.source.name) for name in columns.names], len(shape.names)
         lines = (line for piece in text.pieces(LINES) for line in io.StringIO(text.decode(piece), newline=""))
         reader, line = _reader(lines, shape.delimiter, shape.quoted), 1
-
-        def error(message: str) -> OocoreError:
-            return OocoreError(f"{text.source.name}, line {line}: {message}")
-
         try:
             for number, row in enumerate(reader):
                 # With several columns, even an empty record has its delimiters.
                 if number >= shape.skip and (width == 1 or not _is_blank(row)):
                     try:
-                        if len(row or [""]) < max(places) + 1 or any(row[width:]):
+                        if len(row or [""]) < width or any(row[width:]):
                             raise BadRecordError(f"it has {len(row)} fields, where {width} were expected")
                         yield columns.record([(row or [""])[place] for place in places])
                     except BadRecordError as fault:
-                        yield columns.refuse(fault, error)
+                        yield columns.refuse(fault, f"{text.source.name}, line {line}")
                 line = reader.line_num + 1
         except csv.Error as fault:
             # Where the record ends is unknown, so it cannot be skipped.
-            raise error(f"bad quoting ({fault}). If quotation marks are only text here, pass --quoting off.") from None
+            mend = "If quotation marks are only text here, pass --quoting off."
+            raise OocoreError(f"{text.source.name}, line {line}: bad quoting ({fault}). {mend}") from None
 
     def _shape(self, text: Text, columns: Columns) -> _Shape:
         head = text.head(_SAMPLE_BYTES)

@@ -58,7 +58,7 @@ def read_jsonl(text: Text, columns: Columns) -> Iterator[Record]:
                 yield Record([as_field(value)])
         except BadRecordError as fault:
             known = value.get(columns.id) if isinstance(value, dict) else None
-            yield columns.refuse(fault, partial(text.error, line.offset), known)
+            yield columns.refuse(fault, partial(text.place, line.offset), known)
 
 
 def _parse(line: Piece) -> Any:

@@ -62,7 +62,4 @@ def read_parquet(part: RowGroups, columns: Columns) -> Iterator[Record]:
                 try:
                     yield columns.record(values)
                 except BadRecordError as fault:
-                    where = f"{part.source.name}, row {row}: "
-                    yield columns.refuse(
-                        fault, lambda message, at=where: OocoreError(at + message), columns.id and values[-1]
-                    )
+                    yield columns.refuse(fault, f"{part.source.name}, row {row}", columns.id and values[-1])

@@ -42,10 +42,11 @@ class Columns(NamedTuple):
             return Record([as_field(value) for value in values])
         return Record([as_field(value) for value in values[:-1]], as_id(values[-1]))
 
-    def refuse(self, fault: Exception | str, error: Callable[[str], OocoreError], id: Any = None) -> Record:
+    def refuse(self, fault: Exception, where: Callable[[], str] | str, id: Any = None) -> Record:
         """Raise, unless bad records are to be skipped."""
         if not self.skip_bad:
-            raise error(f"{fault}. Mend it, or pass --skip-bad-records to keep it as an empty document.") from None
+            mend = "Mend it, or pass --skip-bad-records to keep it as an empty document."
+            raise OocoreError(f"{where if isinstance(where, str) else where()}: {fault}. {mend}") from None
         return Record([], as_id(id), skipped=True)
 
 
@@ -129,9 +130,8 @@ def guess_column(sample: Mapping[str, Sequence[Any]], id_column: str | None, fil
 
 
 def _mean_words(values: Sequence[Any]) -> float:
-    sizes = [
-        len(value.split() if isinstance(value, str) else value) for value in values if isinstance(value, str | list)
-    ]
+    filled = [value for value in values if isinstance(value, str | list) and value]
+    sizes = [len(value.split() if isinstance(value, str) else value) for value in filled]
     return sum(sizes) / max(len(sizes), 1)
 
 

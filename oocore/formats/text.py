@@ -123,13 +123,16 @@ class Text:
             raise self.bad_byte(piece.offset + error.start, piece.data[error.start]) from None
 
     def error(self, offset: int, message: str) -> OocoreError:
-        """An error that names the line. Lines are counted only now, so that reading need not."""
+        return OocoreError(f"{self.place(offset)}: {message}")
+
+    def place(self, offset: int) -> str:
+        """The file and the line. Lines are counted only now, so that reading need not."""
         line, previous = 1, b""
         for chunk in self._recoded(offset):
             line += chunk.count(b"\n") + chunk.count(b"\r") - (previous + chunk).count(b"\r\n")
             previous = chunk[-1:] or previous
         line -= offset == END and previous in (b"\r", b"\n")
-        return OocoreError(f"{self.source.name}, line {line}: {message}")
+        return f"{self.source.name}, line {line}"
 
     def bad_byte(self, offset: int, byte: int, encoding: str = "utf-8") -> OocoreError:
         if byte == 0 and encoding == "utf-8":

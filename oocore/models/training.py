@@ -7,10 +7,9 @@ from itertools import accumulate
 from typing import Any, ClassVar
 
 import numpy as np
-from distributed import Future
 
 from oocore.cluster.ledger import Ledger, Sums
-from oocore.cluster.session import Cluster, Worker
+from oocore.cluster.session import Cluster, Pending, Worker
 from oocore.cluster.sharding import ShardLostError
 from oocore.cluster.team import AttemptLostError, Round, Team, Visit
 from oocore.errors import DivergenceError, OocoreError, size_text, warn
@@ -44,7 +43,7 @@ class Job(ABC):
         """In partitions."""
 
     @abstractmethod
-    def update(self, team: Team, round: Round, visits: list[Visit]) -> list[Future]:
+    def update(self, team: Team, round: Round, visits: list[Visit]) -> list[Pending]:
         """The tasks that end a round."""
 
     @abstractmethod

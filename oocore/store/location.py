@@ -122,7 +122,7 @@ class Location:
 
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
         with self.access() as (fs, path):
-            return b"" if start is not None and start == stop else bytes(fs.cat_file(path, start, stop))
+            return b"" if start is not None and start == stop else bytes(fs.cat_file(path, start=start, end=stop))
 
     def write(self, data: bytes | memoryview) -> None:
         """Make the file appear whole. Its folder must exist."""

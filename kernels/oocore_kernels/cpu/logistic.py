@@ -1,6 +1,6 @@
 """word2vec's arithmetic: logistic regression of a few input rows against a few targets, as small matrix products."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from oocore_kernels.arrays import LINE
 from oocore_kernels.compiling import inline
@@ -146,7 +146,7 @@ def some_targets(targets: Targets, first: int, size: int) -> Targets:
 
 
 @inline
-def regress(space: Workspace, inputs: Inputs, targets: Targets, rate: float) -> Vector:
+def regress(space: Workspace, inputs: Inputs, targets: Targets, rate: Any) -> Vector:
     """Train the inputs against the targets. Returns losses, to be summed."""
     losses = zeros(1)
     for i in range(0, inputs.size, MAX_INPUTS):

@@ -35,7 +35,7 @@ def _changes(current: Array, base: Array, rows: Array, result: Array) -> int:
 
 
 def damping(summed: Array, boldness: float) -> Array:
-    """min(1, c Q / |S|^2) for changes summed over replicas: deltas that disagree add up, and those that agree do not."""
+    """min(1, c Q / |S|^2) for summed changes: deltas that disagree add up, and those that agree are damped."""
     agreed = np.einsum("ij,ij->i", summed[:, :-1], summed[:, :-1])
     return np.minimum(1, boldness * summed[:, -1] / np.maximum(agreed, 1e-30))  # type: ignore[no-any-return]
 

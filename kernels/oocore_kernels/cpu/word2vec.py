@@ -262,7 +262,7 @@ def _train(model: Model, settings: Settings, batch: Batch, scratch: _Scratch) ->
         # As in gensim, CBOW divides by the number of contexts once: going in for the mean, coming back for the sum.
         sources, whole, shares = contexts, (1.0, 1.0), (1 / firsts, 1 / max(seconds, 1))
         if settings.cbow:
-            sources = Inputs(hidden_rows, pointer(scratch.identity), np.int64(window[CENTRES]))
+            sources = Inputs(hidden_rows, pointer(scratch.identity), int(np.int64(window[CENTRES])))
             _gather(space, contexts, scratch.hidden, shares if settings.mean else whole)
         source_step, target_step = (1, settings.negative + 1) if separate else (sources.size, targets.size)
         rate, losses = np.float32(batch.first_rate + slope * window[OFFSET]), zeros(1)

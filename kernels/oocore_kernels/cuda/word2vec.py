@@ -22,7 +22,8 @@ class Trainer:
     """Trains a copy of the model on the device, one batch at a time."""
 
     def __init__(self, model: Model, settings: Settings, threads: int) -> None:
-        self._host, self._device = model, Model(*map(cuda.to_device, model))
+        self._host = model
+        self._device: Any = Model(*map(cuda.to_device, model))
         self._kernel = kernel_for(settings)
         self._warps = max(1, min(multiprocessors() * _WARPS_PER_MULTIPROCESSOR, len(model.inputs) // _WORDS_PER_WARP))
 
@@ -216,7 +217,7 @@ def kernel_for(settings: Settings) -> Any:
                             loss += step(inputs, (context_rows, members, i, some), outputs, targets, gradients, rate)
                 if cbow:
                     _scatter(inputs, contexts, hidden, whole if mean else shares)
-                examples += sources if cbow else firsts + seconds
+                examples += int(sources if cbow else firsts + seconds)
             loss = warp_sum(loss)
             if lane == 0:
                 cuda.atomic.add(sums, 0, loss)

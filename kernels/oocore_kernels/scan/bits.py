@@ -15,7 +15,8 @@ SLACK = 128
 _INT64, _GROUP = ir.IntType(64), ir.VectorType(ir.IntType(8), 64)
 
 
-def _load(builder: Any, text: Any, offset: Any, kind: Any) -> Any:
+def _load(builder: Any, args: Any, kind: Any) -> Any:
+    text, offset = args[:2]
     return builder.load(builder.bitcast(builder.gep(text, [offset]), kind.as_pointer()), align=1)
 
 
@@ -23,7 +24,7 @@ def _mask(comparison: str) -> Callable[..., int]:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = builder.insert_element(_GROUP(ir.Undefined), args[2], INT32(0))
         repeated = builder.shuffle_vector(first, first, ir.VectorType(INT32, 64)(None))
-        return builder.bitcast(builder.icmp_signed(comparison, _load(builder, *args[:2], _GROUP), repeated), _INT64)
+        return builder.bitcast(builder.icmp_signed(comparison, _load(builder, args, _GROUP), repeated), _INT64)
 
     return primitive(lambda _, text, offset, byte: (types.int64(text, types.intp, types.uint8), emit))
 
@@ -34,7 +35,7 @@ bytes_equal, bytes_below = _mask("=="), _mask("<")
 
 @primitive
 def eight_bytes(_: Any, text: Any, offset: Any) -> Any:
-    return types.uint64(text, types.intp), lambda context, builder, signature, args: _load(builder, *args, _INT64)
+    return types.uint64(text, types.intp), lambda context, builder, signature, args: _load(builder, args, _INT64)
 
 
 @primitive

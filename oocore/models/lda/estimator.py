@@ -113,7 +113,7 @@ class LDA(Estimator, LDAOptions):
             kept,
             float(corpus.word_counts[kept].sum()),
             Settings(int(self.topics), self.method == "vb", picked["iterations"], float(self.tolerance), warm),
-            alpha=1 / self.topics if self.alpha in (None, "learn") else float(self.alpha),  # type: ignore[arg-type]
+            alpha=1 / self.topics if self.alpha in (None, "learn") else float(self.alpha),
             learn_alpha=self.alpha == "learn",
             eta=picked["eta"],
             holdout=float(self.holdout),
@@ -189,7 +189,7 @@ class LDA(Estimator, LDAOptions):
         return [[(names[row], -share) for share, row in topic] for topic in topics]
 
     def evaluate(self, X: Any, *, top: int = 10) -> dict[str, Any]:
-        """`perplexity`, `npmi`, `umass` and `diversity` on a corpus or matrix. Coherence is of each topic's `top` words."""
+        """`perplexity`, `npmi`, `umass` and `diversity` on a corpus or matrix, by each topic's `top` words."""
         source = self._own_columns(as_counts(X)) if _is_matrix(X) else self._corpus(X)
         with connect(self) as cluster:
             corpus = self._stored(cluster, source)

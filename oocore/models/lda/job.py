@@ -5,10 +5,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from distributed import Future
 
 from oocore.cluster.ledger import Sums
-from oocore.cluster.session import Worker
+from oocore.cluster.session import Pending, Worker
 from oocore.cluster.team import Round, Team, Visit
 from oocore.corpus.partitions import plan
 from oocore.errors import OocoreError
@@ -82,7 +81,7 @@ class LDAJob(Job):
         rounds = max(round(len(self._setup.corpus.arrays["indices"]) / self._picked["update_every"]), 1)
         return max(round(len(self.partitions) / rounds), 1)
 
-    def update(self, team: Team, round: Round, visits: list[Visit]) -> list[Future]:
+    def update(self, team: Team, round: Round, visits: list[Visit]) -> list[Pending]:
         if len(team.workers) == 1:
             return [team.call(team.workers[0], "update_topics", round)]
         tallies = [(worker, team.call(worker, "collect_statistics")) for worker in team.workers]
@@ -123,6 +122,6 @@ class LDAJob(Job):
                 for _, _, watch in run.rounds(team, "Documents", self.partitions, PARTITIONS_PER_THREAD * team.threads):
                     results = team.wait([team.call(worker, "take_written") for worker in team.workers], watch)
                     pieces += [piece for result in results for piece in result]
-                ids = {"doc_ids": array for name, array in self._setup.corpus.arrays.items() if name == "ids"}
+                ids = {"doc_ids": self._setup.corpus.arrays["ids"]} if "ids" in self._setup.corpus.arrays else {}
                 new.commit(finish_all(writers, pieces, team.cluster.map) | new.draft.write(ids), {})
         self.documents = open_store(target, "documents")

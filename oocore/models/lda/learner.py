@@ -151,7 +151,7 @@ class LDALearner(Learner):
             scale = setup.tokens * (1 - setup.holdout) / tally.sums[-1] if setup.online else 1.0
             if self._momentum:
                 self._counts, self._previous = self._previous, self._counts
-            blend(self._counts, 1 - rate, np.require(tally.statistics, requirements="CW"), rate * scale)
+            blend(self._counts, 1 - rate, np.require(tally.statistics, requirements=["C", "W"]), rate * scale)
             self._updates += 1
             if setup.learn_alpha and self._updates[0] > _UPDATES_BEFORE_ALPHA:
                 self._alpha += rate * (

@@ -26,11 +26,11 @@ def improved(alpha: Array, sums: Array, variational: bool) -> Array:
     if not sums[-1] > 0:
         return alpha
     means = sums[:-1] / sums[-1]
-    return np.clip(_newton(alpha, means) if variational else alpha * means, _LEAST, _MOST)  # type: ignore[no-any-return]
+    return np.clip(_newton(alpha, means) if variational else alpha * means, _LEAST, _MOST)
 
 
 def _newton(alpha: Array, mean_logs: Array) -> Array:
-    """The Dirichlet with these mean logarithms. Its Hessian is diagonal plus a constant, so a step is linear in topics."""
+    """The Dirichlet with these mean logarithms. Its Hessian is diagonal plus a constant, so a step is cheap."""
     for _ in range(50):
         gradient, diagonal = digamma(alpha.sum()) - digamma(alpha) + mean_logs, -polygamma(1, alpha)
         shared = (gradient / diagonal).sum() / (1 / polygamma(1, alpha.sum()) + (1 / diagonal).sum())

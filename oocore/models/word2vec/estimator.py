@@ -1,7 +1,7 @@
 """The word2vec estimator."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -57,7 +57,7 @@ class Word2Vec(Estimator, Replication, Word2VecOptions):
             raise OocoreError(f"{corpus._store.location} is bag-of-words. word2vec needs word order: convert the text.")
         start = choose_start(corpus, self, self._pretrained())
         counts = np.bincount(start.rows, corpus.word_counts, len(start.words))
-        options = Word2VecOptions(**values(self, Word2VecOptions) | {"pretrained": None})
+        options = replace(Word2VecOptions(**values(self, Word2VecOptions)), pretrained=None)
         with connect(self) as cluster, self._prepared(cluster, corpus) as (checkpoints, device):
             if start.inputs:
                 known = np.isin(start.rows, start.inputs.rows).sum()

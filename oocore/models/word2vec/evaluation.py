@@ -13,7 +13,7 @@ _SCORES_AT_ONCE = 2**24
 
 
 class Examinee:
-    """Unit vectors to be scored. With `any_case`, the first of the keys that differ only in case stands for them all."""
+    """Unit vectors to be scored. With `any_case`, the first of the keys that differ only in case stands for all."""
 
     def __init__(self, keys: Sequence[str], units: Array, any_case: bool) -> None:
         self._fold, self._units = str.upper if any_case else str, units

@@ -4,11 +4,9 @@ from collections import defaultdict
 from functools import partial
 from typing import Any
 
-from distributed import Future
-
 from oocore.cluster import shared_memory
 from oocore.cluster.ledger import Sums
-from oocore.cluster.session import Cluster, Worker
+from oocore.cluster.session import Cluster, Pending, Worker
 from oocore.cluster.sharding import Sharded
 from oocore.cluster.team import Round, Team, Visit
 from oocore.corpus.partitions import plan
@@ -109,7 +107,7 @@ class Word2VecJob(Job):
         rounds = max(round(self._entries / (replicas * self._interval(replicas))), 1)
         return min(team.threads * -(-len(self.partitions) // (rounds * team.threads)), most)
 
-    def update(self, team: Team, round: Round, visits: list[Visit]) -> list[Future]:
+    def update(self, team: Team, round: Round, visits: list[Visit]) -> list[Pending]:
         if len(self._replicas) == 1:
             return [team.call(worker, "end_round") for worker in team.workers]
         sent = [

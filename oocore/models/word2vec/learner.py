@@ -120,9 +120,8 @@ class Word2VecLearner(Learner):
         fall = (options.lr - min(options.final_lr, options.lr)) / (options.epochs * entries)
         for partition, before in visits:
             rate = float(options.lr - fall * (round.epoch * entries + before))
-            batch = word2vec.Batch(
-                *self._partitions[partition], partition.start, *keys, rate, float(rate - fall * partition.entries)
-            )
+            (words, indptr), last_rate = self._partitions[partition], float(rate - fall * partition.entries)
+            batch = word2vec.Batch(words, indptr, partition.start, keys[0], keys[1], rate, last_rate)
             loss, examples = self._trainer.train(batch)
             if not math.isfinite(loss) or (options.lr and loss > self._hopeless * max(examples, 100)):
                 raise self._diverged()
@@ -147,7 +146,7 @@ class Word2VecLearner(Learner):
     def merge_changes(self, round: Round) -> None:
         assert self._merges
         for rows, summed in self._merges.drain(round.number):
-            summed = np.require(summed, requirements="CW")
+            summed = np.require(summed, requirements=["C", "W"])
             take_steps(self._tables, self._base, rows, summed, damping(summed, BOLDNESS))
         self._trainer.refresh()
 

@@ -26,7 +26,7 @@ _SUGGESTED_FROM = 100_000
 
 
 def _unit(vector: Array) -> Array:
-    return vector / (np.linalg.norm(vector) or 1)  # type: ignore[no-any-return]
+    return vector / (np.linalg.norm(vector) or 1)
 
 
 def _is_key(item: Any) -> bool:
@@ -95,7 +95,7 @@ class WordVectors:
         return int(self._counts[self.get_index(key)])
 
     def get_normed_vectors(self) -> Array:
-        return self.vectors / self._norms[:, None]  # type: ignore[no-any-return]
+        return self.vectors / self._norms[:, None]
 
     def get_mean_vector(
         self,
@@ -249,7 +249,7 @@ class WordVectors:
         return np.asarray(query, np.float32)
 
     def _cosines(self, unit: Array, size: int | None) -> Array:
-        return self.vectors[: size or None] @ unit / self._norms[: size or None]  # type: ignore[no-any-return]
+        return self.vectors[: size or None] @ unit / self._norms[: size or None]
 
     def _best(self, scores: Array, queries: list[Any], topn: int | None) -> Ranking | Array:
         if topn is None:
