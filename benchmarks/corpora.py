@@ -98,7 +98,74 @@ def entries() -> scipy.sparse.csr_matrix:
     return scipy.sparse.load_npz(_entries())
 
 
-def write_uci(path: Path, counts: scipy.sparse.csr_matrix) -> None:
-    triples = counts.tocoo()
-    header = f"{counts.shape[0]}\n{counts.shape[1]}\n{counts.nnz}"
-    np.savetxt(path, np.c_[triples.row + 1, triples.col + 1, triples.data], "%d", header=header, comments="")
+def _retyped(path: Path, change: Callable[[str], str]) -> None:
+    """The dictionary with each word changed, repeated to about the size of `dictionary_x10`."""
+    data = "".join(
+        " ".join(map(change, line.split())) + "\n" for line in dictionary().read_text().splitlines()
+    ).encode()
+    path.write_bytes(data * round(dictionary_x10().stat().st_size / len(data)))
+
+
+@built("accented.txt")
+def accented(path: Path) -> None:
+    """A fifth of the words have an accent; tokens have capitals and punctuation at random."""
+    rng = random.Random(0)
+
+    def change(word: str) -> str:
+        word = word.replace("e", "é", 1) if len(word) % 2 else word
+        return (word.title() if rng.random() < 0.15 else word) + (rng.choice(",.;!”") if rng.random() < 0.15 else "")
+
+    _retyped(path, change)
+
+
+@built("cyrillic.txt")
+def cyrillic(path: Path) -> None:
+    letters = {ord("a") + place: 0x430 + place for place in range(26)}
+    _retyped(path, lambda word: word.translate(letters))
+
+
+def planted(documents: int, words: int, topics: int, length: int, seed: int = 0) -> Iterator[scipy.sparse.csr_matrix]:
+    """Documents drawn from an LDA model whose words follow Zipf's law, a few thousand at a time."""
+    rng, zipf = np.random.default_rng(0), 1 / (np.arange(words) + 50)
+    # A large sample of each topic's words stands for the topic.
+    pools = np.array(
+        [rng.choice(words, 2**19, p=weights / weights.sum()) for weights in rng.gamma(0.15, 1, (topics, words)) * zipf],
+        np.int32,
+    )
+    rng = np.random.default_rng([seed, 1])
+    for start in range(0, documents, 5000):
+        rows = min(5000, documents - start)
+        counts = rng.multinomial(rng.poisson(length, rows), rng.dirichlet(np.full(topics, 0.05), rows))
+        cells = np.repeat(np.arange(counts.size), counts.ravel())
+        columns = pools[cells % topics, rng.integers(0, pools.shape[1], len(cells))]
+        yield scipy.sparse.csr_matrix((np.ones(len(cells), np.int32), (cells // topics, columns)), (rows, words))
+
+
+def _write_uci(path: Path, blocks: Iterator[scipy.sparse.csr_matrix]) -> None:
+    import pyarrow.csv
+
+    documents = entries = 0
+    with open(path, "wb") as file:
+        file.seek(60)
+        for block in blocks:
+            triples = block.tocoo()
+            table = pyarrow.table({"d": triples.row + documents + 1, "w": triples.col + 1, "n": triples.data})
+            pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False, delimiter=" "))
+            documents, entries = documents + block.shape[0], entries + block.nnz
+        file.seek(0)
+        file.write(b"%-19d\n%-19d\n%-19d\n" % (documents, block.shape[1], entries))
+    vocabulary = path.with_name(path.name.removeprefix("partial-") + ".vocab")
+    vocabulary.write_text("".join(f"w{word}\n" for word in range(block.shape[1])))
+
+
+NYTIMES = {"words": 102_660, "topics": 50, "length": 258}
+
+
+@built("nytimes-sized.uci")
+def nytimes_sized(path: Path) -> None:
+    _write_uci(path, planted(300_000, **NYTIMES))
+
+
+@built("fifty-million.uci")
+def fifty_million(path: Path) -> None:
+    _write_uci(path, planted(215_000, **NYTIMES))

@@ -15,6 +15,10 @@ def vector_scores(vectors: KeyedVectors) -> dict[str, float]:
     }
 
 
+def shown_scores(vectors: KeyedVectors) -> str:
+    return " / ".join(f"{score:.3f}" for score in vector_scores(vectors).values())
+
+
 class TopicScorer:
     """Holds out the last tenth of the documents, and scores a topics x words matrix on them."""
 

@@ -1,0 +1,18 @@
+"""`python -m benchmarks [SUITE...]` prints each suite's tables, and keeps them under build/bench/results."""
+
+import sys
+from importlib import import_module
+
+from benchmarks.corpora import FOLDER
+
+SUITES = ("conversion", "word2vec", "lda", "memory", "clusters", "loader", "staleness")
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(SUITES):
+        sys.exit(f"There is no suite {min(unknown)}. The suites: {', '.join(SUITES)}.")
+    (FOLDER / "results").mkdir(parents=True, exist_ok=True)
+    for suite in sys.argv[1:] or SUITES:
+        with open(FOLDER / "results" / f"{suite}.md", "w") as record:
+            for line in import_module(f"benchmarks.{suite}").run():
+                for stream in (sys.stdout, record):
+                    print(line, file=stream, flush=True)

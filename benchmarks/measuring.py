@@ -1,0 +1,73 @@
+"""How jobs are timed, and their results shown."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks.corpora import FOLDER
+
+THREADS = 2
+_REPEAT_UNDER = 20
+
+
+class Timed(NamedTuple):
+    seconds: float
+    result: Any
+
+
+def once(job: Callable[[], Any]) -> Timed:
+    began = time.perf_counter()
+    result = job()
+    return Timed(time.perf_counter() - began, result)
+
+
+def timed(job: Callable[[], Any]) -> Timed:
+    """The median of three runs; one run if that takes over twenty seconds."""
+    first = once(job)
+    return (
+        first
+        if first.seconds > _REPEAT_UNDER
+        else sorted([first, once(job), once(job)], key=lambda run: run.seconds)[1]
+    )
+
+
+def beside(ours: Callable[[], Any], peer: Callable[[], Any]) -> tuple[Timed, Timed]:
+    """oocore runs before and after its peer, because the machine's speed drifts."""
+    before, theirs, after = [once(ours), once(ours)], timed(peer), [once(ours), once(ours)]
+    return Timed(statistics.median(run.seconds for run in before + after), after[-1].result), theirs
+
+
+def in_fresh_process(code: str, **environment: str) -> dict[str, Any]:
+    """Run code that may fill the dict `result`. Adds its seconds, and its process's peak memory in MB."""
+    peak = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) * 1024 / 1e6"
+    script = (
+        "import json, time, oocore\nresult, began = {}, time.perf_counter()\n"
+        f"{code}\nprint(json.dumps({{'seconds': time.perf_counter() - began, 'peak': {peak}}} | result))"
+    )
+    process = subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | environment, stdout=subprocess.PIPE, check=True
+    )
+    return json.loads(process.stdout.splitlines()[-1])
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=FOLDER) as folder:
+        yield Path(folder)
+
+
+def heading(title: str, *columns: str) -> str:
+    return f"\n### {title}\n\n{row(*columns)}\n|{'---|' * len(columns)}"
+
+
+def row(*cells: Any) -> str:
+    return "| " + " | ".join(map(str, cells)) + " |"

@@ -1,0 +1,149 @@
+"""word2vec beside gensim and fastText."""
+
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from unittest.mock import patch
+
+import gensim
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import oocore
+from benchmarks import corpora
+from benchmarks.measuring import THREADS, beside, heading, in_fresh_process, once, row, scratch, timed
+from benchmarks.quality import shown_scores
+from oocore_kernels.cpu.simd import LANES
+from oocore_kernels.cpu.word2vec import Trainer
+
+MODES = {
+    "skip-gram, negative sampling": {},
+    "CBOW, negative sampling": {"architecture": "cbow"},
+    "skip-gram, hierarchical softmax": {"objective": "hierarchical"},
+    "CBOW, hierarchical softmax": {"architecture": "cbow", "objective": "hierarchical"},
+    "skip-gram, 300 dimensions, 10 negatives": {"dim": 300, "negative": 10},
+}
+_AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt"}
+
+
+def fit(corpus: oocore.Corpus, **options: object) -> oocore.Word2Vec:
+    return oocore.Word2Vec(**{"threads": THREADS, "device": "cpu"} | options).fit(corpus)
+
+
+def gensim_training(text: Path, options: dict) -> Callable[[], gensim.models.KeyedVectors]:
+    """Its vocabulary scan is not timed, and it computes no loss."""
+    ours = oocore.Word2Vec(**options)
+    tree = ours.objective == "hierarchical"
+    model = gensim.models.Word2Vec(
+        vector_size=ours.dim,
+        sg=int(ours.architecture == "skipgram"),
+        hs=int(tree),
+        negative=0 if tree else ours.negative,
+        workers=THREADS,
+    )
+    model.build_vocab(corpus_file=str(text))
+
+    def train() -> gensim.models.KeyedVectors:
+        model.train(corpus_file=str(text), total_words=model.corpus_total_words, epochs=ours.epochs)
+        return model.wv
+
+    return train
+
+
+def run() -> Iterator[str]:
+    text = corpora.dictionary()
+    with scratch() as folder:
+        corpus = oocore.convert_text(text, folder / "corpus", threads=THREADS)
+        words, baseline = 5 * (corpus.n_entries + corpus.dropped_tokens) / 1e6, None
+        fit(corpus, epochs=1)
+        yield heading(
+            "word2vec", "mode", "gensim s", "oocore s", "M words/s", "ratio", "gensim quality", "oocore quality"
+        )
+        for name, options in MODES.items():
+            ours, theirs = beside(partial(fit, corpus, **options), gensim_training(text, options))
+            baseline = baseline or theirs.seconds
+            rates = f"{words / ours.seconds:.1f}", f"{theirs.seconds / ours.seconds:.1f}x"
+            yield row(
+                name,
+                f"{theirs.seconds:.1f}",
+                f"{ours.seconds:.1f}",
+                *rates,
+                shown_scores(theirs.result),
+                shown_scores(ours.result.to_gensim()),
+            )
+
+        yield heading("Skip-gram, otherwise", "run", "seconds", "M words/s", "against gensim", "quality")
+        one_line = oocore.convert_text(corpora.one_line(), folder / "line", threads=THREADS)
+        jobs = {
+            "two threads": lambda: fit(corpus).wv,
+            "one thread": lambda: fit(corpus, threads=1).wv,
+            "the corpus as one line": lambda: fit(one_line).wv,
+            "`--no-share-negatives`": lambda: fit(corpus, share_negatives=False).wv,
+        }
+        if find_spec("fasttext"):
+            jobs["fastText, no subwords"] = partial(_fasttext, text)
+        for name, job in jobs.items():
+            seconds, vectors = timed(job)
+            yield row(
+                name,
+                f"{seconds:.1f}",
+                f"{words / seconds:.2f}",
+                f"{baseline / seconds:.1f}x",
+                shown_scores(vectors.to_gensim()),
+            )
+        call = f"oocore.Word2Vec(threads={THREADS}, epochs=%d).fit({corpus.path!r})"
+        code = f"{call % 1}; result['cold'] = time.perf_counter() - began; began = time.perf_counter(); {call % 5}"
+        narrow = in_fresh_process(code, NUMBA_CACHE_DIR=str(folder / "cache"), **_AVX2)
+        yield row(
+            "compiled for AVX2 only",
+            f"{narrow['seconds']:.1f}",
+            f"{words / narrow['seconds']:.2f}",
+            f"{baseline / narrow['seconds']:.1f}x",
+            "",
+        )
+        yield f"\nVectors of {LANES} floats. A cold epoch, with imports and compiling: {narrow['cold']:.1f} s."
+        yield from _efficiency(corpus)
+        yield heading(
+            "Away from the defaults, one epoch", "options", "M words/s", "G multiply-adds/s of the textbook's"
+        )
+        for options in [{"dim": size} for size in (50, 96, 97, 100, 128, 512, 1024)] + [
+            {"window": 15},
+            {"negative": 7},
+            {"negative": 20},
+        ]:
+            seconds, model = once(partial(fit, corpus, epochs=1, **options))
+            yield row(options, f"{words / 5 / seconds:.2f}", f"{_products(model) / seconds / 1e9:.0f}")
+
+
+def _products(model: oocore.Word2Vec) -> float:
+    """The textbook does three multiply-adds a dimension for each example and each of its targets."""
+    return 3 * model.dim * (model.negative + 1) * sum(epoch["examples"] for epoch in model.history_)
+
+
+def _efficiency(corpus: oocore.Corpus) -> Iterator[str]:
+    spans, train = [], Trainer.train
+
+    def clocked(*arguments: object) -> tuple[float, float]:
+        began = time.perf_counter()
+        sums = train(*arguments)
+        spans.append(time.perf_counter() - began)
+        return sums
+
+    with patch.object(Trainer, "train", clocked):
+        seconds, model = once(partial(fit, corpus))
+    square, kernel = np.ones((2048, 2048), np.float32), sum(spans) / THREADS
+    with threadpool_limits(THREADS):
+        peak = len(square) ** 3 / timed(lambda: square @ square).seconds
+    yield f"Outside the kernel (reading, scheduling, summing the loss): {1 - kernel / seconds:.0%} of `fit`."
+    rate = _products(model) / kernel
+    yield f"The kernel stands for {rate / 1e9:.0f} G multiply-adds/s, {rate / peak:.0%} of a matrix product's {peak / 1e9:.0f} G."
+
+
+def _fasttext(text: Path) -> oocore.WordVectors:
+    import fasttext
+
+    options = {"dim": 100, "ws": 5, "neg": 5, "epoch": 5, "t": 1e-3, "minCount": 5, "minn": 0, "maxn": 0}
+    model = fasttext.train_unsupervised(str(text), "skipgram", thread=THREADS, verbose=0, **options)
+    return oocore.WordVectors(model.words, model.get_input_matrix()[: len(model.words)])
