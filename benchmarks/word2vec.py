@@ -15,8 +15,8 @@ import oocore
 from benchmarks import corpora
 from benchmarks.measuring import THREADS, beside, heading, in_fresh_process, once, row, scratch, timed
 from benchmarks.quality import shown_scores
+from oocore_kernels.cpu import word2vec as kernels
 from oocore_kernels.cpu.simd import LANES
-from oocore_kernels.cpu.word2vec import Trainer
 
 MODES = {
     "skip-gram, negative sampling": {},
@@ -123,7 +123,7 @@ def _products(model: oocore.Word2Vec) -> float:
 
 
 def _efficiency(corpus: oocore.Corpus) -> Iterator[str]:
-    spans, train = [], Trainer.train
+    spans, train = [], kernels._train
 
     def clocked(*arguments: object) -> tuple[float, float]:
         began = time.perf_counter()
@@ -131,14 +131,14 @@ def _efficiency(corpus: oocore.Corpus) -> Iterator[str]:
         spans.append(time.perf_counter() - began)
         return sums
 
-    with patch.object(Trainer, "train", clocked):
+    with patch.object(kernels, "_train", clocked):
         seconds, model = once(partial(fit, corpus))
     square, kernel = np.ones((2048, 2048), np.float32), sum(spans) / THREADS
     with threadpool_limits(THREADS):
         peak = len(square) ** 3 / timed(lambda: square @ square).seconds
     yield f"Outside the kernel (reading, scheduling, summing the loss): {1 - kernel / seconds:.0%} of `fit`."
     rate = _products(model) / kernel
-    yield f"The kernel stands for {rate / 1e9:.0f} G multiply-adds/s, {rate / peak:.0%} of a matrix product's {peak / 1e9:.0f} G."
+    yield f"Kernel: {rate / 1e9:.0f} G multiply-adds/s, {rate / peak:.0%} of a matrix product's {peak / 1e9:.0f} G."
 
 
 def _fasttext(text: Path) -> oocore.WordVectors:

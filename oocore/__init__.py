@@ -11,21 +11,26 @@ if TYPE_CHECKING:
     from oocore.convert.bow import convert_bow
     from oocore.convert.text import convert_documents, convert_text
     from oocore.corpus.core import Corpus, open_corpus
+    from oocore.loader.clipping import clip_gradients
+    from oocore.loader.core import Loader
     from oocore.models.lda.estimator import LDA
     from oocore.models.loading import load_model, load_vectors
     from oocore.models.word2vec.estimator import Word2Vec
     from oocore.models.word2vec.vectors import WordVectors
+    from oocore.report.writing import write_report
     from oocore.store.verify import verify
 
 __all__ = [
     "LDA",
     "ArrayTable",
     "Corpus",
+    "Loader",
     "MatrixTable",
     "OocoreError",
     "OocoreWarning",
     "Word2Vec",
     "WordVectors",
+    "clip_gradients",
     "convert_bow",
     "convert_documents",
     "convert_text",
@@ -33,6 +38,7 @@ __all__ = [
     "load_vectors",
     "open_corpus",
     "verify",
+    "write_report",
 ]
 
 # Dask, Zarr and Numba take seconds to import, which `oocore --help` should not wait for.
@@ -40,9 +46,11 @@ _HOMES = {
     "ArrayTable": "cluster.tables",
     "Corpus": "corpus.core",
     "LDA": "models.lda.estimator",
+    "Loader": "loader.core",
     "MatrixTable": "cluster.tables",
     "Word2Vec": "models.word2vec.estimator",
     "WordVectors": "models.word2vec.vectors",
+    "clip_gradients": "loader.clipping",
     "convert_bow": "convert.bow",
     "convert_documents": "convert.text",
     "convert_text": "convert.text",
@@ -50,6 +58,7 @@ _HOMES = {
     "load_vectors": "models.loading",
     "open_corpus": "corpus.core",
     "verify": "store.verify",
+    "write_report": "report.writing",
 }
 
 if not TYPE_CHECKING:

@@ -215,3 +215,39 @@ class LDAOptions(Seeded):
     iterations: int | str = _option("auto", "The most inner iterations for a document.", int, "auto", least=1)
     tolerance: float = _option(1e-3, "End them once a smaller share of its tokens changes topic.", float, most=1)
     patience: int | None = _option(None, "Stop after this many epochs without a better held-out loss.", int, least=1)
+
+
+@dataclass(kw_only=True, eq=False)
+class LoaderOptions:
+    kind: str = _choice("What a batch holds.", "padded", "csr", "skipgram")
+    batch_size: int | None = _option(None, "Documents in a batch.  [default: 32, unless max_tokens]", int, least=1)
+    max_tokens: int | None = _option(None, "Tokens in a batch, with any padding.", int, least=1)
+    max_length: int | None = _option(None, "Truncate documents to this many tokens.", int, least=1)
+    pad_value: int = _option(-1, "What fills short rows.", int, least=-(2**31), most=2**31 - 1)
+    group_by_length: bool = _option(False, "Put documents of similar length together.", bool)
+    window: int = _option(5, "skipgram: the furthest context.", int, least=1)
+    negative: int = _option(5, "skipgram: negatives for each pair.", int)
+    sample: float = _option(0.0, "skipgram: thin out words above this share of the corpus.", float, most=1)
+    shuffle: bool = _option(False, "Shuffle the partitions, and the documents of several at a time.", bool)
+    shuffle_buffer: int = _option(8, "Partitions whose documents are mixed.", int, least=1)
+    partition_size: int = _option(2**18, "Entries in a partition.", int, least=1)
+    seed: int = _option(1, "Decides every random choice.", int, most=2**63 - 1)
+    drop_last: bool = _option(False, "Leave out an epoch's last batch if it is short.", bool)
+    shard: tuple[int, int] = (0, 1)
+    even_shards: bool = _option(False, "Give every rank the same number of batches.", bool)
+
+
+@dataclass(kw_only=True, eq=False)
+class LoaderWork(LoaderOptions):
+    """How batches are made, as against which. A loader may resume with other values of these."""
+
+    subset: Any = None
+    cyclic: bool = _option(False, "Go on from epoch to epoch without end.", bool)
+    batch_fn: Callable[[Any, Any], Any] | None = None
+    post_fn: Callable[[Any], Any] | None = None
+    threads: int = _option(0, "Worker threads.", int, most=1024)
+    processes: int = _option(0, "Worker processes.", int, most=1024)
+    client: Any = None
+    prefetch: int = _option(2, "Batches that each worker may be ahead.", int, least=1, most=1024)
+    timeout: float = _option(300.0, "Seconds to wait for a worker's batch.", float, least=0.001)
+    on_error: str = _choice("What to do when batch_fn raises.", "raise", "skip")

@@ -44,6 +44,7 @@ class Model(NamedTuple):
     noise: Array  # (words, 2) uint32: an alias table's thresholds and aliases
     path_starts: Array  # (words + 1,) int64
     paths: Array  # int32: 2 * node + branch, from the root down
+    counts: Array  # (words,) float64, in the corpus being trained on
 
 
 class Batch(NamedTuple):

@@ -21,7 +21,12 @@ _SETTINGS = {
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.pause": False,
     "distributed.worker.memory.terminate": False,
-    "distributed.scheduler.http.routes": ["distributed.http.health", "distributed.http.statics"],
+    # Neither the proxy nor the API: they would let other processes reach through the dashboard.
+    "distributed.scheduler.http.routes": [
+        "distributed.http.health",
+        "distributed.http.statics",
+        "distributed.http.scheduler.info",
+    ],
     "distributed.worker.http.routes": ["distributed.http.health"],
 }
 

@@ -47,8 +47,8 @@ class Worker(NamedTuple):
 class Cluster:
     """One run's handle on a Dask client."""
 
-    def __init__(self, client: Client, options: Work, in_process: bool) -> None:
-        self.client, self.in_process = client, in_process
+    def __init__(self, client: Client, options: Work, embedded: bool = False) -> None:
+        self.client, self.embedded, self.in_process = client, embedded, embedded and options.processes == 1
         self.progress, self.run = Progress(options.progress), uuid.uuid4().hex
         if client.status != "running" or client.asynchronous:
             raise OocoreError("The Dask client must be open, and not asynchronous.")
@@ -168,7 +168,7 @@ class Cluster:
         if others := [f"{name} has {found}" for name, found in self.on_all(version).items() if found != __version__]:
             raise OocoreError(f"Every worker needs oocore {__version__}, but {', '.join(others)}.")
 
-    def on_all(self, function: Callable[[], Result]) -> dict[str, Result]:
+    def on_all(self, function: Callable[[], Any]) -> dict[str, Any]:
         answers = self.client.run(function, on_error="return")
         for answer in answers.values():
             if isinstance(answer, OocoreError):
@@ -204,12 +204,13 @@ def connect(options: Work) -> Iterator[Cluster]:
             client = stack.enter_context(embedded_client(options.processes, *_shares(options), options.progress))
         elif ignored := [name for name in local if name != "--threads"]:
             warn(f"{ignored[0]} has no effect, because a Dask client is in use.")
-        cluster = Cluster(client, options, in_process=embedded and options.processes == 1)
+        cluster = Cluster(client, options, embedded)
         if not embedded:
             cluster.workers()
             cluster.check_versions()
         if options.progress:
             cluster.progress.say(f"Dashboard: {client.dashboard_link}")
+            stack.enter_context(cluster.progress.announcing_compilation())
         stack.callback(cluster.close)
         yield cluster
 

@@ -31,7 +31,7 @@ class _Table:
         )
         client, owners = client or current_client(), []
         if client is not None:
-            cluster = Cluster(client, Work(), in_process=False)
+            cluster = Cluster(client, Work())
             owners = [worker.address for worker in cluster.workers()]
             cluster.check_versions()
         self._rows = Sharded(self.shape[0], int(np.prod(self.shape[1:])), client, owners)

@@ -8,13 +8,14 @@ from typing import Any
 import click
 
 from oocore import __version__
-from oocore.commands import converting, querying, stores, training
+from oocore.commands import converting, doctor, querying, settings, stores, training
 from oocore.commands.printing import safe
 from oocore.errors import OocoreError, OocoreWarning
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="oocore")
+@settings.config_flag
 def oocore() -> None:
     """Word vectors and topic models for corpora of any size.
 
@@ -26,8 +27,9 @@ def oocore() -> None:
     """
 
 
-for command in [converting.convert, training.train, *querying.COMMANDS, *stores.COMMANDS]:
+for command in [converting.convert, training.train, *querying.COMMANDS, *stores.COMMANDS, doctor.doctor]:
     oocore.add_command(command)
+settings.read_environment(oocore)
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *where: Any) -> None:

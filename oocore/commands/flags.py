@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any
+from functools import wraps
+from typing import Any, cast
 
 import click
 
@@ -38,7 +39,11 @@ def flags(*groups: type) -> Callable[[Function], Function]:
     """The groups' options, each group's own before those it inherits; and --quiet, which sets `progress`."""
 
     def decorate(command: Function) -> Function:
-        command = click.option("--quiet", "progress", flag_value=False, default=True, help="Show no progress.")(command)
+        @wraps(command)
+        def with_progress(quiet: bool, **arguments: Any) -> Any:
+            return command(progress=not quiet, **arguments)
+
+        result = click.option("--quiet", is_flag=True, help="Show no progress.")(with_progress)
         known = {option.name: option for group in groups for option in fields(group) if option.metadata}
         names = [name for group in groups for owner in group.__mro__ for name in vars(owner).get("__annotations__", ())]
         for option in reversed([known[name] for name in dict.fromkeys(names) if name in known]):
@@ -51,7 +56,7 @@ def flags(*groups: type) -> Callable[[Function], Function]:
             if rule.kind is bool:
                 name += f"/--no-{name[2:]}" if option.default else ""
                 shape = {"is_flag": True, "show_default": bool(option.default)}
-            command = click.option(name, default=option.default, help=rule.help, **shape)(command)
-        return command
+            result = click.option(name, default=option.default, help=rule.help, **shape)(result)
+        return cast(Function, result)
 
     return decorate

@@ -179,4 +179,21 @@ def _vector_scores(
     return scores
 
 
-COMMANDS = [similar, topics, infer, evaluate]
+@click.command()
+@click.argument("model")
+@click.argument("out", metavar="OUT.html")
+@click.option(
+    "--corpus", metavar="CORPUS", help="For topics' coherence.  [default: the training corpus, if still there]"
+)
+@flags(Output)
+def report(model: str, out: str, corpus: str | None, force: bool, **options: Any) -> None:
+    """Write one page that shows what a model learned, and works offline.
+
+    \b
+    Example:
+      oocore report topics.zarr topics.html
+    """
+    oocore.write_report(oocore.load_model(model).set_params(**options), out, corpus=corpus, force=force)
+
+
+COMMANDS = [similar, topics, infer, evaluate, report]

@@ -13,6 +13,7 @@ import scipy.sparse
 from oocore.corpus.partitions import as_bags, plan
 from oocore.errors import OocoreError
 from oocore.options import PathLike, Work, checked, takes
+from oocore.pages import notebook_view
 from oocore.store.corpus import Documents, Partition, check_ids, check_offsets, read_documents
 from oocore.store.location import Location
 from oocore.store.root import Store, open_store
@@ -51,6 +52,15 @@ class Corpus:
     def __repr__(self) -> str:
         size = f"{self.n_documents:,} documents, {self.n_entries:,} {'entries' if self.kind == 'bow' else 'tokens'}"
         return f"<Corpus {self._store.location}: {size}, {self.n_words:,} words>"
+
+    def _repr_html_(self) -> str:
+        commonest = self._store.arrays["words"].read(0, min(12, self.n_words)).tolist()
+        sizes = {
+            "documents": self.n_documents,
+            "entries" if self.kind == "bow" else "tokens": self.n_entries,
+            "words": self.n_words,
+        }
+        return notebook_view(f"Corpus {self._store.location}", sizes | {"first words": " ".join(commonest)})
 
     def __len__(self) -> int:
         return self.n_documents

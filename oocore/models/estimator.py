@@ -18,6 +18,7 @@ from oocore.models.devices import choose_device, recruit
 from oocore.models.inference import Inference
 from oocore.models.training import Job, Run
 from oocore.options import PathLike, Training, values
+from oocore.pages import notebook_view
 from oocore.store.arrays import StoredArray
 from oocore.store.location import Location
 from oocore.store.root import Store
@@ -75,6 +76,17 @@ class Estimator(Training, ABC):
             name for name in changed if name != "storage_options" and getattr(self, name) != getattr(type(self), name)
         ]
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+
+    def _repr_html_(self) -> str:
+        if not self.__sklearn_is_fitted__():
+            return notebook_view(repr(self), {"state": "not trained"})
+        first, last = (self.history_[epoch]["loss"] for epoch in (0, -1))
+        losses = f"{first:.4f} to {last:.4f}, in {len(self.history_)} epochs on {self.device_}"
+        return notebook_view(repr(self), {"words": len(self.words_), "loss": losses} | self._glimpse())
+
+    @abstractmethod
+    def _glimpse(self) -> dict[str, str]:
+        """A few lines of what was learned."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return values(self, type(self))
@@ -155,11 +167,13 @@ class Estimator(Training, ABC):
         return {"model": self._FORMAT, "corpus": origin, "options": options}
 
     @contextmanager
-    def _prepared(self, cluster: Cluster, corpus: Corpus) -> Iterator[tuple[Checkpoints, str]]:
+    def _prepared(
+        self, cluster: Cluster, corpus: Corpus, beyond_cuda: str | None = None
+    ) -> Iterator[tuple[Checkpoints, str]]:
         """The run's folder, and its device. The folder is removed if the run fails before it holds anything."""
         checkpoints = Checkpoints(self, self._identity(corpus))
         cluster.check_visible(corpus._store.location)
-        device = choose_device(cluster, self.device)
+        device = choose_device(cluster, self.device, beyond_cuda)
         try:
             checkpoints.open()
             cluster.check_visible(checkpoints.label, "Pass checkpoint= a folder that they all share.")

@@ -30,6 +30,7 @@ class Job(ABC):
     fixed_shares: ClassVar[bool]  # Each thread's partitions are decided beforehand.
     partitions: list[Partition]
     epochs: int
+    title: str
 
     @abstractmethod
     def start(self, team: Team, state: Store | None) -> None:
@@ -46,9 +47,9 @@ class Job(ABC):
     def update(self, team: Team, round: Round, visits: list[Visit]) -> list[Pending]:
         """The tasks that end a round."""
 
-    @abstractmethod
     def record(self, sums: Sums) -> dict[str, float]:
         """An epoch's entry in the history."""
+        return sums.losses()
 
     def finished(self, history: list[dict[str, float]]) -> bool:
         return len(history) >= self.epochs
@@ -78,6 +79,14 @@ class Run:
 
     def train(self, recruit: Callable[[], list[Worker]]) -> Any:
         """Returns the first learner's `result`."""
+        state = "stopped"
+        try:
+            result, state = self._attempts(recruit), "finished"
+        finally:
+            self._ledger.close(state)
+        return result
+
+    def _attempts(self, recruit: Callable[[], list[Worker]]) -> Any:
         attempt = failures = 0
         if self.checkpoints.latest:
             self.cluster.progress.say(f"Resuming after {self.position.epoch} of {self._job.epochs} epochs.")
@@ -87,9 +96,7 @@ class Run:
             try:
                 if self._attempt(team, present):
                     self._job.conclude(self, team)
-                    [result] = team.wait([team.call(team.workers[0], "result")])
-                    self._ledger.close()
-                    return result
+                    return team.wait([team.call(team.workers[0], "result")])[0]
             except (AttemptLostError, ShardLostError) as error:
                 failures = failures * (self.checkpoints.latest is start) + 1
                 if failures >= _MOST_FAILURES:
@@ -104,7 +111,8 @@ class Run:
     def _attempt(self, team: Team, present: list[Worker]) -> bool:
         """Train to the end; or, if workers join, to a checkpoint."""
         job, self.position = self._job, self.checkpoints.position()
-        self._ledger.open(team.attempt, self.position.epoch, self.position.sums)
+        plan = {"title": job.title, "epochs": int(job.epochs), "entries": self._entries}
+        self._ledger.open(team.attempt, plan, self.position.history, self.position.sums)
         job.start(team, self.checkpoints.latest)
         saved = time.monotonic()
         while not job.finished(self.position.history):
@@ -121,7 +129,7 @@ class Run:
                     saved = self._save(team)
                     if joined:
                         return False
-            sums = self._ledger.total(epoch)
+            sums = self._ledger.end_epoch()
             if sums.entries != self._entries:
                 raise AttemptLostError("The ledger does not cover the epoch exactly once.")
             self.position = Position([*self.position.history, job.record(sums)])
@@ -155,10 +163,8 @@ class Run:
                 watch()
 
     def _note(self, sums: Sums) -> str:
-        figures = self._job.record(sums) if sums.weight else {}
-        return "  ".join(
-            f"{name.replace('holdout_', 'held-out ')} {value:.4f}" for name, value in figures.items() if "loss" in name
-        )
+        figures = sums.losses() if sums.weight else {}
+        return "  ".join(f"{name.replace('holdout_', 'held-out ')} {value:.4f}" for name, value in figures.items())
 
     def _save(self, team: Team) -> float:
         def write(draft: Any) -> Any:

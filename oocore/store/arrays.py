@@ -110,7 +110,9 @@ class StoredArray:
     def read_nearby(self, start: int, stop: int) -> Array:
         """The same as `read`, for callers that take small ranges one after another."""
         first, values = self._recent
-        if not first <= start <= stop <= first + len(values) or not len(values):
+        if start == stop:
+            return np.empty((0, *self.shape[1:]), self.dtype)
+        if not first <= start <= stop <= first + len(values):
             first = start - start % self.chunk_rows
             values = self.read(first, min(stop + -stop % self.chunk_rows, len(self)))
             self._recent = first, values

@@ -47,15 +47,19 @@ class Documents(NamedTuple):
 
 def read_documents(store: Store, partition: Partition) -> Documents:
     """Read a partition, and check it: kernels trust their offsets and word ids."""
-    arrays, (_, first, stop_document, start, stop) = store.arrays, partition
-    indptr = check_offsets(store, arrays["indptr"].read(first, stop_document + 1))
-    indices = check_ids(store, arrays["indices"].read(start, stop))
-    data = arrays["data"].read(start, stop) if "data" in arrays else None
-    if data is not None and len(data) and not 0 <= data.min() <= data.max() <= MOST_COUNT:
-        raise _damaged(store, "data has a count that is negative, too large or not a number")
+    _, first, stop_document, start, stop = partition
+    indptr = check_offsets(store, store.arrays["indptr"].read(first, stop_document + 1))
     if not indptr[0] <= start <= stop <= indptr[-1]:
         raise _damaged(store, "indptr changed while it was being read")
-    return Documents(first, np.clip(indptr, start, stop) - start, indices, data)
+    return Documents(first, np.clip(indptr, start, stop) - start, *read_entries(store, start, stop))
+
+
+def read_entries(store: Store, start: int, stop: int) -> tuple[Array, Array | None]:
+    """Word ids, and the counts of bag-of-words."""
+    data = store.arrays["data"].read(start, stop) if "data" in store.arrays else None
+    if data is not None and len(data) and not 0 <= data.min() <= data.max() <= MOST_COUNT:
+        raise _damaged(store, "data has a count that is negative, too large or not a number")
+    return check_ids(store, store.arrays["indices"].read(start, stop)), data
 
 
 def check_offsets(store: Store, indptr: Array) -> Array:

@@ -52,12 +52,13 @@ def test_the_ledger_counts_a_partition_once_and_forgets_old_attempts(client):
         def report(attempt, partition, loss):
             client.submit(ledger.report, cluster.run, attempt, 0, partition, Sums(loss, 2**40), pure=False).result()
 
-        account.open(1, 0, Sums())
+        account.open(1, plan := {"title": "", "epochs": 1, "entries": 1}, [], Sums())
         report(1, 5, 100.0)
-        account.open(2, 0, Sums(0.25, 1))
+        account.open(2, plan, [], Sums(0.25, 1))
         for attempt, partition, loss in [(2, 0, 2.0**40), (2, 1, 0.5), (2, 1, 0.5), (1, 6, 100.0)]:
             report(attempt, partition, loss)
         assert account.total(0) == Sums(2**40 + 0.75, 2**41 + 1)
+        account.close("finished")
 
 
 def test_local_settings_are_refused_beside_a_scheduler_and_checked_without_one(themed):

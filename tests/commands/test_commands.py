@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import json
 import os
@@ -149,6 +150,60 @@ def test_a_stopped_command_leaves_no_process_and_resumes(themed, tmp_path, stop,
         np.testing.assert_array_equal(oocore.load_model(tmp_path / "model").vectors_, expected.vectors_)
 
 
+def test_options_come_from_a_flag_a_variable_or_a_file_in_that_order(folder, tmp_path, monkeypatch):
+    (config := tmp_path / "oocore.toml").write_text(
+        "quiet = true\n[train]\nepochs = 2\nseed = 3\n[train.lda]\ntopics = 5\nmax_df = 0.9\n"
+    )
+    monkeypatch.setenv("OOCORE_SEED", "4")
+    monkeypatch.setenv("OOCORE_TOPICS", "6")
+    assert invoke("--config", config, "train", "lda", folder / "corpus", tmp_path / "model", "--topics", 7).stderr == ""
+    model = oocore.load_model(tmp_path / "model")
+    assert (model.epochs, model.max_df, model.seed, model.topics) == (2, 0.9, 4, 7)
+    config.write_text("[train.lda]\ndim = 5\n")
+    with pytest.raises(oocore.OocoreError, match="oocore.toml, train, lda: dim is not an option"):
+        invoke("--config", config, "doctor")
+
+
+def test_a_terminal_gets_a_bar_with_the_rate_the_time_left_and_the_loss(themed, tmp_path):
+    ours, theirs = os.openpty()
+    arguments = [
+        "train",
+        "word2vec",
+        themed.path,
+        str(tmp_path / "model"),
+        "--dim=1024",
+        "--window=30",
+        "--negative=60",
+        "--sample=0",
+        "--epochs=1",
+        "--lr=0.001",
+    ]
+    with subprocess.Popen([*CLI, *arguments], stderr=theirs, env=os.environ | {"TERM": "xterm", "COLUMNS": "120"}):
+        os.close(theirs)
+        shown = b""
+        with contextlib.suppress(OSError):
+            while more := os.read(ours, 4096):
+                shown += more
+    os.close(ours)
+    assert re.search(r"Epoch 1/1 .*━.*\d+%  [\d.]+[kM]? entries/s  0:\d\d:\d\d left  loss \d", shown.decode())
+
+
+def test_a_missing_extra_says_what_to_install(folder, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(oocore.OocoreError, match=r"pip install 'oocore\[parquet\]'"):
+        invoke("export", folder / "vectors", tmp_path / "out", "--format", "parquet")
+    assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.cuda
+def test_the_doctor_runs_the_check_on_the_card_and_a_small_card_is_refused(themed, monkeypatch):
+    facts = answer("doctor")
+    assert (facts["gpu_check"], len(facts["cards"]) > 0, facts["numpy"]) == ("passed", True, np.__version__)
+    monkeypatch.setattr("oocore_kernels.cuda.runtime.free_memory", lambda: 10**8)
+    with pytest.raises(oocore.OocoreError, match=r"82 words .* needs 268.5 MB on the GPU, which has 100.0 MB free"):
+        oocore.Word2Vec(device="cuda").fit(themed)
+
+
 def test_help_imports_nothing_heavy():
     code = "import sys, oocore.commands; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
@@ -167,4 +222,4 @@ def test_every_command_has_an_example_and_its_flags_have_the_librarys_defaults()
         parsed = commands.training.train.commands[name].make_context(name, ["a", "b", "--quiet"]).params
         defaults = {option.name: option.default for option in dataclasses.fields(kind)}
         assert {key: parsed.get(key, value) for key, value in defaults.items()} == defaults
-        assert set(defaults) - set(parsed) == {"client", "storage_options", "checkpoint"}
+        assert set(defaults) - set(parsed) == {"client", "storage_options", "checkpoint", "progress"}

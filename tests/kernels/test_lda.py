@@ -1,33 +1,11 @@
-from importlib import import_module
-
 import numpy as np
 import pytest
 
 from oocore_kernels import bags as bag_kernels
 from oocore_kernels.arrays import as_table
-from oocore_kernels.cpu.topics import extrapolate, topic_tables
-from oocore_kernels.lda import Bags, Settings
-from tests import reference
-
-
-def check(device, settings, lengths, held_out=True):
-    rng, words, topics = np.random.default_rng(settings.topics), 30, settings.topics
-    word_topic, alpha = rng.gamma(0.5, 4, (words, topics)).astype(np.float32), rng.uniform(0.05, 0.5, topics)
-    ids = np.concatenate([rng.permutation(words)[:length] for length in lengths]).astype(np.int32)
-    counts, held = rng.choice(np.float32([0, 0.5, 1, 1, 2, 9]), (2, len(ids)))
-    bags = Bags(np.cumsum([0, *lengths]), ids, counts, held if held_out else held[:0])
-    start = rng.uniform(0.1, 3, (len(lengths), topics))
-    gamma, statistics, *losses = reference.lda(word_topic, alpha, 0.1, settings, bags, start)
-
-    tables = topic_tables(as_table(word_topic), alpha, 0.1, settings.variational)
-    kernel = import_module(f"oocore_kernels.{device}.lda").Pass(tables, settings, True)
-    fitted, total = as_table(start), np.zeros(tables.weights.shape)
-    assert kernel.infer(bags, fitted) == pytest.approx(losses, rel=1e-4)
-    kernel.drain_into(total)
-    kernel.drain_into(total)  # Nothing is left to add twice.
-    np.testing.assert_allclose(fitted[:, :topics], gamma, rtol=2e-3, atol=1e-4)
-    np.testing.assert_allclose(total[:, :topics], statistics, rtol=2e-3, atol=1e-4)
-    assert total.sum() == pytest.approx(counts.sum())
+from oocore_kernels.cpu.topics import extrapolate
+from oocore_kernels.lda import Settings
+from tests.kernel_checks import check_lda as check
 
 
 @pytest.mark.parametrize("variational", [False, True])
@@ -38,7 +16,7 @@ def test_a_pass_matches_the_reference(device, topics, variational, warm):
 
 @pytest.mark.parametrize("variational", [False, True])
 def test_iterations_stop_on_the_tolerance(device, variational):
-    check(device, Settings(5, variational, 100, 0.05, False), [9, 4])
+    check(device, Settings(5, variational, 100, 0.05, False), [9, 4], learning=variational)
 
 
 @pytest.mark.parametrize("variational", [False, True])

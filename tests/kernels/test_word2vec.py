@@ -1,44 +1,14 @@
 import heapq
-from importlib import import_module
 
 import numpy as np
 import pytest
 
-from oocore_kernels import word2vec
-from oocore_kernels.arrays import as_table
-from oocore_kernels.word2vec import Batch, Model, Settings
+from oocore_kernels import concurrency, word2vec
+from oocore_kernels.word2vec import Settings
 from tests import reference
-
-MODES = {
-    "skipgram-shared": (False, False, False, True),
-    "skipgram-textbook": (False, False, False, False),
-    "skipgram-tree": (False, False, True, False),
-    "cbow-mean-shared": (True, True, False, True),
-    "cbow-sum-shared": (True, False, False, True),
-    "cbow-mean-textbook": (True, True, False, False),
-    "cbow-mean-tree": (True, True, True, False),
-}
-
-
-def problem(dim, lengths, words=40, sample=0.02):
-    rng = np.random.default_rng(dim)
-    counts = np.ceil(5000 * 0.75 ** np.arange(words)).astype(np.int64)  # Steep, for paths longer than one step.
-    tables = (as_table(rng.normal(0, dim**-0.25, (words, dim))) for _ in range(2))
-    paths = word2vec.tree_paths(word2vec.huffman_tree(counts))
-    model = Model(*tables, word2vec.keep_thresholds(counts, sample), word2vec.alias_table(counts**0.3), *paths)
-    tokens = rng.integers(0, min(words, 24), sum(lengths), dtype=np.int32)
-    return model, Batch(tokens, np.cumsum([0, *lengths]), 2**33 + 5, np.uint64(2**63 + 11), np.uint64(12), 0.05, 0.01)
-
-
-def check(device, settings, model, batch, threads=1):
-    inputs, outputs, loss, examples = reference.word2vec(model, settings, batch)
-    assert not np.allclose(inputs, model.inputs[:, : settings.dim], atol=1e-3)
-    trainer = import_module(f"oocore_kernels.{device}.word2vec").Trainer(model, settings, threads)
-    assert trainer.train(batch) == (pytest.approx(loss, rel=1e-4), examples)
-    trainer.synchronize()
-    for table, expected in ((model.inputs, inputs), (model.outputs, outputs)):
-        np.testing.assert_allclose(table[:, : settings.dim], expected, atol=1e-4)
-        assert not table[:, settings.dim :].any()
+from tests.kernel_checks import MODES
+from tests.kernel_checks import check_word2vec as check
+from tests.kernel_checks import word2vec_problem as problem
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -49,6 +19,43 @@ def test_every_mode_matches_the_reference(device, mode):
 @pytest.mark.parametrize("mode", ["skipgram-shared", "cbow-mean-shared"])
 def test_wide_windows_and_many_negatives_take_several_steps(device, mode):
     check(device, Settings(5, 20, 9, *MODES[mode]), *problem(5, [24]))
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("mode", ["skipgram-shared", "cbow-mean-tree"])
+def test_several_warps_and_queued_batches_train_every_run_once_with_each_rows_damping(monkeypatch, mode):
+    from oocore_kernels.cuda import word2vec as on_gpu
+
+    monkeypatch.setattr(on_gpu, "warps_for", lambda *_: 3)
+    monkeypatch.setattr(on_gpu, "damping", lambda *_: np.float32([np.arange(30) % 2, np.arange(30) % 3 / 2]))
+    settings, (model, batch) = Settings(5, 2, 2, *MODES[mode]), problem(5, [4, 0, 1, 5, 3, 2, 4])
+    # At so low a rate the order of the steps does not matter, and their sum is proportional to the damping.
+    batches = [batch._replace(first_rate=1e-3, last_rate=1e-3, position=at) for at in (0, 99, 7)]
+    batches.insert(1, batch._replace(words=batch.words[:0], indptr=np.zeros(2, np.int64)))
+    expected, before = (
+        [reference.word2vec(model, settings, each) for each in batches],
+        [table[:, :5].copy() for table in model[:2]],
+    )
+    trainer = on_gpu.Trainer(model, settings, 1)
+    np.testing.assert_allclose(list(trainer.train(batches)), [result[2:] for result in expected], rtol=0.01)
+    trainer.synchronize()
+    for side, factors in enumerate(on_gpu.damping()):
+        steps = sum(result[side] - before[side] for result in expected) * factors[:, None]
+        assert np.abs(steps).max() > 1e-3
+        np.testing.assert_allclose(model[side][:, :5] - before[side], steps, atol=1e-4)
+
+
+def test_damping_divides_a_rows_rate_by_the_warps_that_crowd_it():
+    model, _ = problem(5, [1], words=500)
+    tree, noise = (
+        concurrency.damping(model, Settings(5, 5, 5, *MODES[mode]), 1600)[1]
+        for mode in ("skipgram-tree", "skipgram-shared")
+    )
+    assert tree[0] == pytest.approx(concurrency.CROWD / 1600)  # Every step has the root.
+    assert noise[0] < 0.1 < noise[-1] == 1
+    assert all(
+        (factors == 1).all() for factors in concurrency.damping(model, Settings(5, 5, 5, *MODES["skipgram-tree"]), 1)
+    )
 
 
 def test_windows_reach_across_the_runs_of_a_long_document(device):

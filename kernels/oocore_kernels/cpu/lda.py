@@ -1,5 +1,6 @@
 """LDA's pass over documents on the CPU."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -62,12 +63,18 @@ class _Document(NamedTuple):
 class Pass:
     """One thread's pass over documents, with fixed topics. If it is `learning`, it sums their statistics in float32."""
 
+    DOCUMENTS_PER_DRAIN: float = 2**15
+    """A float32 sum gets one term from each document, and stays accurate for this many."""
+
     def __init__(self, topics: Topics, settings: Settings, learning: bool) -> None:
         self._topics, self._settings = topics, settings
         self._statistics = table(len(topics.weights) * learning, settings.topics)
 
-    def infer(self, bags: Bags, gamma: Array) -> tuple[float, float]:
-        """Fit each document's row of `gamma`, and return the summed loss of the counts and of the held-out counts."""
+    def infer(self, batches: Iterable[tuple[Bags, Array]]) -> Iterator[tuple[float, float]]:
+        """Fit each batch's table of gamma, a row a document. Yields the loss of its counts and held-out counts."""
+        return (self._infer_one(bags, gamma) for bags, gamma in batches)
+
+    def _infer_one(self, bags: Bags, gamma: Array) -> tuple[float, float]:
         scratch = _Scratch(
             table(3 + _GROUP, self._settings.topics),
             np.zeros(np.diff(bags.indptr).max(initial=0) + 2 * LINE, np.float32),

@@ -23,11 +23,11 @@ def drain(part: Array, whole: Array) -> None:
 
 
 @kernel
-def blend(counts: Array, keep: float, statistics: Array, weight: float) -> None:
-    """Replace a float32 table by a mix of itself and a float64 one."""
+def blend(counts: Array, keep: float, statistics: Array) -> None:
+    """Scale a float32 table, and add a float64 one to it."""
     old, new = pointer(counts), pointer(statistics)
     for index in range(counts.size):
-        mixed = keep * old[index] + weight * new[index]
+        mixed = keep * old[index] + new[index]
         old[index] = mixed if mixed > _LEAST_MEAN else 0  # Denormal numbers are slow.
 
 

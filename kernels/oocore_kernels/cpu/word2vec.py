@@ -1,5 +1,6 @@
 """word2vec on the CPU. Threads may train one model at once, without locks."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -56,10 +57,11 @@ class Trainer:
         self._model, self._settings, self._threads = model, settings, threads
         self._depth = int(np.diff(model.path_starts).max(initial=0))
 
-    def train(self, batch: Batch) -> tuple[float, float]:
-        """Returns the summed loss and the number of examples."""
-        scratch = _scratch(self._model, self._settings, batch, self._threads, self._depth)
-        return _train(self._model, self._settings, batch, scratch)
+    def train(self, batches: Iterable[Batch]) -> Iterator[tuple[float, float]]:
+        """Yields each batch's summed loss and number of examples."""
+        for batch in batches:
+            scratch = _scratch(self._model, self._settings, batch, self._threads, self._depth)
+            yield _train(self._model, self._settings, batch, scratch)
 
     def synchronize(self) -> None:
         """Bring the model's arrays up to date. On the CPU they always are."""

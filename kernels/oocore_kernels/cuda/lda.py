@@ -1,6 +1,7 @@
 """LDA's pass over documents on a GPU: a warp for each document, lanes across topics."""
 
 import math
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -8,44 +9,53 @@ import numpy as np
 from numpy import float32
 
 from oocore_kernels.arrays import Array, table
-from oocore_kernels.cpu.topics import drain
-from oocore_kernels.cuda.runtime import WARP, cuda, device_function, launchable
+from oocore_kernels.cuda.feeding import Feeder, Launch
+from oocore_kernels.cuda.runtime import WARP, cuda, device_function, launchable, multiprocessors
 from oocore_kernels.cuda.warp import warp_max, warp_sum
 from oocore_kernels.lda import DISCOUNT, FLOOR, Bags, Settings, Topics
 
 
 class Pass:
-    """A pass over documents, with fixed topics. If it is `learning`, it sums their statistics in float32."""
+    """A pass over documents, with fixed topics. If it is `learning`, it sums their statistics on the device."""
+
+    DOCUMENTS_PER_DRAIN = math.inf
+    """The float32 sums of each launch are moved into a float64 table there."""
 
     def __init__(self, topics: Topics, settings: Settings, learning: bool) -> None:
         weights, alpha, scale = map(cuda.to_device, (topics.weights, topics.alpha, topics.scale))
         self._topics = Topics(weights, cuda.to_device(topics.means) if settings.variational else weights, alpha, scale)
         self._settings, self._kernel = settings, kernel_for(settings.topics, settings.variational)
-        self._host = table(len(topics.weights) * learning, settings.topics)
-        self._statistics = cuda.to_device(self._host)
+        self._statistics = cuda.to_device(table(len(topics.weights) * learning, settings.topics))
+        self._total, self._feeder = cuda.to_device(np.zeros(self._statistics.shape)), Feeder()
 
-    def infer(self, bags: Bags, gamma: Array) -> tuple[float, float]:
-        """Fit each document's row of `gamma`, and return the summed loss of the counts and of the held-out counts."""
-        if len(gamma) == 0:
-            return 0.0, 0.0
-        outputs = cuda.to_device(gamma), self._statistics, cuda.to_device(np.zeros(2))
-        self._kernel[len(gamma), WARP](*arguments(self._topics, self._settings, bags, outputs, cuda.to_device))
-        outputs[0].copy_to_host(gamma)
-        loss, held_loss = outputs[2].copy_to_host()
-        return float(loss), float(held_loss)
+    def infer(self, batches: Iterable[tuple[Bags, Array]]) -> Iterator[tuple[float, float]]:
+        """Fit each batch's table of gamma, a row a document. Yields the loss of its counts and held-out counts."""
+        # Long documents go first, so that none is left running alone at the end.
+        launches = (
+            Launch([*bags, np.argsort(-np.diff(bags.indptr), kind="stable")], [gamma, np.zeros(2)], self._start)
+            for bags, gamma in batches
+        )
+        return ((float(losses[0]), float(losses[1])) for _, losses in self._feeder.run(launches))
+
+    def _start(self, arrays: list[Any], stream: Any) -> None:
+        (*inputs, gamma, losses), settings = arrays, self._settings
+        options = np.int64(settings.iterations), float32(settings.tolerance), np.bool_(settings.warm)
+        self._kernel[gamma.shape[0], WARP, stream](*self._topics, *inputs, *options, gamma, self._statistics, losses)
+        if self._total.shape[0]:
+            widen[WARP * multiprocessors(), WARP, stream](self._statistics, self._total)
 
     def drain_into(self, total: Array) -> None:
         """Move the statistics so far into a float64 table."""
-        self._statistics.copy_to_host(self._host)
-        drain(self._host, total)
-        self._statistics = cuda.to_device(self._host)
+        total += self._total.copy_to_host()
+        self._total.copy_to_device(np.zeros(total.shape))
 
 
-def arguments(topics: Topics, settings: Settings, bags: Bags, outputs: tuple[Any, ...], upload: Any) -> tuple[Any, ...]:
-    """What the kernel is launched with. Long documents go first, so that none is left running alone at the end."""
-    order = np.argsort(-np.diff(bags.indptr), kind="stable")
-    options = np.int64(settings.iterations), float32(settings.tolerance), np.bool_(settings.warm)
-    return (*topics, *map(upload, (*bags, order)), *options, *outputs)
+@launchable
+def widen(part: Any, whole: Any) -> None:
+    for word in range(cuda.blockIdx.x, part.shape[0], cuda.gridDim.x):
+        for topic in range(cuda.laneid, part.shape[1], WARP):
+            whole[word, topic] += part[word, topic]
+            part[word, topic] = float32(0)
 
 
 @device_function

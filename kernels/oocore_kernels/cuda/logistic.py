@@ -16,11 +16,14 @@ def step_for(dim: int) -> Callable[..., Any]:
     chunks = -(-dim // WARP)
 
     @device_function
-    def step(sources: Any, inputs: Any, outputs: Any, targets: Any, gradients: Any, rate: Any) -> Any:
-        """Train some rows of `sources` against some of `outputs`. Returns this lane's part of the loss.
+    def step(source_table: Any, inputs: Any, output_table: Any, targets: Any, gradients: Any, rate: Any) -> Any:
+        """Train some rows of one table against some of another. Returns this lane's part of the loss.
 
+        A table is (values, each row's damping).
         `inputs` is (rows, memberships, first, count). `targets` is (rows, count, this lane's two signs).
         """
+        sources, source_damping = source_table
+        outputs, output_damping = output_table
         input_rows, members, first, count = inputs
         target_rows, size, first_sign, second_sign = targets
         lane, loss = cuda.laneid, float32(0)
@@ -57,11 +60,12 @@ def step_for(dim: int) -> Callable[..., Any]:
                     for j in range(MAX_TARGETS):
                         change += gradients[i, j] * held[j, chunk]
                         changes[j, chunk] += gradients[i, j] * x
-                    cuda.atomic.add(sources, (row, column), change)
+                    cuda.atomic.add(sources, (row, column), change * source_damping[row])
         for j in range(MAX_TARGETS):
             for chunk in range(chunks):
                 if j < size and chunk * WARP + lane < dim:
-                    cuda.atomic.add(outputs, (target_rows[j], chunk * WARP + lane), changes[j, chunk])
+                    change = changes[j, chunk] * output_damping[target_rows[j]]
+                    cuda.atomic.add(outputs, (target_rows[j], chunk * WARP + lane), change)
         cuda.syncwarp()
         return loss
 

@@ -12,7 +12,10 @@ vars(np).setdefault("row_stack", np.vstack)
 
 from numba import config, cuda  # noqa: E402
 
-__all__ = ["WARP", "cuda", "device_function", "launchable", "multiprocessors", "problem"]
+__all__ = ["WARP", "cards", "cuda", "device_function", "free_memory", "launchable", "multiprocessors", "problem"]
+
+# A small corpus makes small launches, which is no fault of the user's.
+config.CUDA_LOW_OCCUPANCY_WARNINGS = False
 
 WARP = 32
 """Every block is one warp, so shared memory needs no division and no block-wide barrier."""
@@ -36,3 +39,17 @@ def problem() -> str | None:
 
 def multiprocessors() -> int:
     return 1 if config.ENABLE_CUDASIM else int(cuda.get_current_device().MULTIPROCESSOR_COUNT)
+
+
+def free_memory() -> int:
+    return 2**62 if config.ENABLE_CUDASIM else int(cuda.current_context().get_memory_info()[0])
+
+
+def cards() -> list[str]:
+    if config.ENABLE_CUDASIM:
+        return ["Numba's simulator"]
+    names = [(card.name.decode() if isinstance(card.name, bytes) else card.name, card) for card in cuda.gpus]
+    return [
+        "{} (sm_{}{}, {} multiprocessors)".format(name, *card.compute_capability, card.MULTIPROCESSOR_COUNT)
+        for name, card in names
+    ]

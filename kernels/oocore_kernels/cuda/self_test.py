@@ -19,9 +19,9 @@ def problem() -> str | None:
         inputs, outputs = map(as_table, np.random.default_rng(0).normal(0, 0.5, (2, 6, 8)))
         tree = np.zeros(1, np.int64), np.zeros(0, np.int32)
         trainer = trainer_type(
-            Model(inputs, outputs, keep_thresholds(counts, 0), alias_table(counts), *tree), settings, 1
+            Model(inputs, outputs, keep_thresholds(counts, 0), alias_table(counts), *tree, counts), settings, 1
         )
-        sums = trainer.train(batch)
+        [sums] = trainer.train([batch])
         trainer.synchronize()
         results.append(np.concatenate([sums, inputs.ravel(), outputs.ravel()]))
     if not np.allclose(results[0], results[1], rtol=1e-3, atol=1e-4):

@@ -1,40 +1,42 @@
 """word2vec on a GPU: a warp for each run of tokens, with subsampling and negatives drawn on the device."""
 
-from functools import cache
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy import float32, int32, int64
 
 from oocore_kernels.arrays import Array
+from oocore_kernels.concurrency import damping, warps_for
+from oocore_kernels.cuda.feeding import Feeder, Launch
 from oocore_kernels.cuda.logistic import step_for
 from oocore_kernels.cuda.runtime import WARP, cuda, device_function, launchable, multiprocessors
 from oocore_kernels.cuda.warp import ALL_LANES, warp_sum
 from oocore_kernels.draws import draw_column, draw_radius
 from oocore_kernels.word2vec import MAX_INPUTS, MAX_TARGETS, RUN, Batch, Model, Settings
 
-_WARPS_PER_MULTIPROCESSOR = 8
-_WORDS_PER_WARP = 64
-"""Warps that update one row at once overshoot together, so a small vocabulary gets few of them."""
-
 
 class Trainer:
-    """Trains a copy of the model on the device, one batch at a time."""
+    """Trains a copy of the model on the device."""
 
     def __init__(self, model: Model, settings: Settings, threads: int) -> None:
-        self._host = model
+        self._host, self._kernel, self._feeder = model, kernel_for(settings), Feeder()
         self._device: Any = Model(*map(cuda.to_device, model))
-        self._kernel = kernel_for(settings)
-        self._warps = max(1, min(multiprocessors() * _WARPS_PER_MULTIPROCESSOR, len(model.inputs) // _WORDS_PER_WARP))
+        self._warps = warps_for(len(model.inputs), multiprocessors())
+        self._damping = [cuda.to_device(factors) for factors in damping(model, settings, self._warps)]
 
-    def train(self, batch: Batch) -> tuple[float, float]:
-        """Returns the summed loss and the number of examples."""
-        if len(batch.words) == 0:
-            return 0.0, 0.0
-        sums = cuda.to_device(np.zeros(2))
-        self._kernel[self._warps, WARP](*arguments(self._device, batch, sums, cuda.to_device))
-        loss, examples = sums.copy_to_host()
-        return float(loss), float(examples)
+    def train(self, batches: Iterable[Batch]) -> Iterator[tuple[float, float]]:
+        """Yields each batch's summed loss and number of examples."""
+        launches = (
+            Launch([batch.words, _runs(batch.indptr)], [np.zeros(2)], partial(self._start, batch)) for batch in batches
+        )
+        return ((float(sums[0]), float(sums[1])) for (sums,) in self._feeder.run(launches))
+
+    def _start(self, batch: Batch, arrays: list[Any], stream: Any) -> None:
+        slope = (batch.last_rate - batch.first_rate) / max(len(batch.words), 1)
+        scalars = int64(batch.position), batch.window_key, batch.noise_key, float32(batch.first_rate), float32(slope)
+        self._kernel[self._warps, WARP, stream](*self._device[:-1], *self._damping, *scalars, *arrays)
 
     def synchronize(self) -> None:
         """Bring the model's arrays up to date."""
@@ -47,25 +49,12 @@ class Trainer:
         self._device.outputs.copy_to_device(self._host.outputs)
 
 
-def arguments(model: Model, batch: Batch, sums: Array, upload: Any) -> tuple[Any, ...]:
-    """What the kernel is launched with."""
-    pieces = -(-np.diff(batch.indptr) // RUN)
+def _runs(indptr: Array) -> Array:
+    """For each run of tokens: its document's start, its own start, and its document's end."""
+    pieces = -(-np.diff(indptr) // RUN)
     documents = np.repeat(np.arange(len(pieces)), pieces)
     within = np.arange(len(documents)) - (np.cumsum(pieces) - pieces)[documents]
-    runs = np.stack(
-        [batch.indptr[documents], batch.indptr[documents] + within * RUN, batch.indptr[documents + 1]], axis=1
-    )
-    rates = float32(batch.first_rate), float32((batch.last_rate - batch.first_rate) / len(batch.words))
-    return (
-        *model,
-        upload(batch.words),
-        upload(runs),
-        int64(batch.position),
-        batch.window_key,
-        batch.noise_key,
-        *rates,
-        sums,
-    )
+    return np.stack([indptr[documents], indptr[documents] + within * RUN, indptr[documents + 1]], axis=1)
 
 
 @device_function
@@ -125,14 +114,15 @@ def _gather(inputs: Any, contexts: Any, hidden: Any, scales: Any) -> None:
 
 
 @device_function
-def _scatter(inputs: Any, contexts: Any, hidden: Any, scales: Any) -> None:
+def _scatter(inputs: Any, factors: Any, contexts: Any, hidden: Any, scales: Any) -> None:
     """Add the change in each centre's hidden row to its contexts."""
     rows, members, _, count = contexts
     for column in range(cuda.laneid, hidden.shape[1], WARP):
         first = (hidden[0, column] - hidden[2, column]) * scales[0]
         second = (hidden[1, column] - hidden[3, column]) * scales[1]
         for i in range(count):
-            cuda.atomic.add(inputs, (rows[i], column), first * members[i, 0] + second * members[i, 1])
+            change = first * members[i, 0] + second * members[i, 1]
+            cuda.atomic.add(inputs, (rows[i], column), change * factors[rows[i]])
     cuda.syncwarp()
 
 
@@ -151,13 +141,15 @@ def kernel_for(settings: Settings) -> Any:
         noise: Any,
         path_starts: Any,
         paths: Any,
-        words: Any,
-        runs: Any,
+        input_damping: Any,
+        output_damping: Any,
         position: int,
         window_key: Any,
         noise_key: Any,
         first_rate: Any,
         slope: Any,
+        words: Any,
+        runs: Any,
         sums: Any,
     ) -> None:
         kept = cuda.shared.array((most_tokens, 3), int32)  # word, offset, radius; the run starts at row `window`
@@ -168,9 +160,11 @@ def kernel_for(settings: Settings) -> Any:
         hidden = cuda.shared.array((4, hidden_columns), float32)
         hidden_rows = cuda.shared.array(2, int32)
         identity = cuda.shared.array((2, 2), float32)
+        ones = cuda.shared.array(2, float32)
         lane, tokens = cuda.laneid, (words, keep, position, window_key, window)
         if lane < 2:
             hidden_rows[lane], identity[lane, lane], identity[lane, 1 - lane] = lane, float32(1), float32(0)
+            ones[lane] = float32(1)
 
         for run in range(cuda.blockIdx.x, runs.shape[0], cuda.gridDim.x):
             document_start, start, document_stop = runs[run, 0], runs[run, 1], runs[run, 2]
@@ -212,11 +206,25 @@ def kernel_for(settings: Settings) -> Any:
                         cuda.syncwarp()
                         targets, some = (target_rows, size, first_sign, second_sign), min(inputs_at_once, sources - i)
                         if cbow:
-                            loss += step(hidden, (hidden_rows, identity, i, some), outputs, targets, gradients, rate)
+                            loss += step(
+                                (hidden, ones),
+                                (hidden_rows, identity, i, some),
+                                (outputs, output_damping),
+                                targets,
+                                gradients,
+                                rate,
+                            )
                         else:
-                            loss += step(inputs, (context_rows, members, i, some), outputs, targets, gradients, rate)
+                            loss += step(
+                                (inputs, input_damping),
+                                (context_rows, members, i, some),
+                                (outputs, output_damping),
+                                targets,
+                                gradients,
+                                rate,
+                            )
                 if cbow:
-                    _scatter(inputs, contexts, hidden, whole if mean else shares)
+                    _scatter(inputs, input_damping, contexts, hidden, whole if mean else shares)
                 examples += int(sources if cbow else firsts + seconds)
             loss = warp_sum(loss)
             if lane == 0:

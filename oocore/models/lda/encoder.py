@@ -16,7 +16,7 @@ NOTHING_HELD = np.zeros(0, np.float32)
 
 def final_settings(topics: int, variational: bool, iterations: int) -> Settings:
     """For weights that are a result, rather than a step towards better topics."""
-    return Settings(topics, variational, max(iterations, 30), 2e-3, False)
+    return Settings(topics, variational, max(iterations, 20), 3e-3, False)
 
 
 def proportions(gamma: Array, topics: int) -> Array:
@@ -40,7 +40,8 @@ class TopicEncoder(Encoder):
     def fit(self, bags: Bags) -> tuple[Array, float]:
         """The documents' weights, and the summed loss of the held-out counts."""
         gamma = table(len(bags.indptr) - 1, self.width)
-        return gamma, Pass(self._tables, self._settings, False).infer(bags, gamma)[1]
+        [(_, held_loss)] = Pass(self._tables, self._settings, False).infer([(bags, gamma)])
+        return gamma, held_loss
 
     def encode(self, indptr: Array, words: Array, counts: Array) -> Array:
         return proportions(self.fit(Bags(indptr, words, counts.astype(np.float32), NOTHING_HELD))[0], self.width)

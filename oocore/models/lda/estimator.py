@@ -17,7 +17,7 @@ from oocore.formats.word_lists import are_stop_words, stop_words
 from oocore.models.devices import recruit
 from oocore.models.estimator import Estimator
 from oocore.models.inference import Inference
-from oocore.models.lda import evaluation
+from oocore.models.lda import evaluation, start
 from oocore.models.lda.encoder import TopicEncoder, final_settings
 from oocore.models.lda.job import LDAJob, pick
 from oocore.models.lda.learner import Setup
@@ -35,6 +35,13 @@ _ROWS_AT_ONCE = 2**15
 
 def _is_matrix(source: Any) -> bool:
     return not isinstance(source, Corpus | str | os.PathLike)
+
+
+def _largest(scores: Array, count: int) -> Array:
+    """Their places, in falling order and then by place."""
+    least = np.partition(scores, max(len(scores) - count, 0))[max(len(scores) - count, 0)]
+    places = np.flatnonzero(scores >= least)
+    return places[np.argsort(-scores[places], kind="stable")[:count]]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -121,6 +128,7 @@ class LDA(Estimator, LDAOptions):
             seed=int(self.seed),
             device=device,
             folder=folder,
+            candidates=start.candidates(corpus._store, int(self.topics), int(self.seed)),
         )
 
     @property
@@ -170,6 +178,9 @@ class LDA(Estimator, LDAOptions):
 
     def top_documents(self, count: int = 3) -> list[list[tuple[int | str, float]]]:
         """The training documents (ids, or else numbers) with the greatest share of each topic, and that share."""
+        return [[(name, share) for _, name, share in topic] for topic in self._top_documents(count)]
+
+    def _top_documents(self, count: int) -> list[list[tuple[int, int | str, float]]]:
         shares, lengths, ids = (self._documents.get(name) for name in ("doc_topic", "doc_lengths", "doc_ids"))
         assert shares is not None and lengths is not None
         best, rows = np.empty((0, len(self.alpha_)), np.float32), np.empty((0, len(self.alpha_)), np.int64)
@@ -186,7 +197,7 @@ class LDA(Estimator, LDAOptions):
             sorted(zip((-column).tolist(), where.tolist(), strict=True))
             for column, where in zip(best.T, rows.T, strict=True)
         )
-        return [[(names[row], -share) for share, row in topic] for topic in topics]
+        return [[(row, names[row], -share) for share, row in topic] for topic in topics]
 
     def evaluate(self, X: Any, *, top: int = 10) -> dict[str, Any]:
         """`perplexity`, `npmi`, `umass` and `diversity` on a corpus or matrix, by each topic's `top` words."""
@@ -220,11 +231,17 @@ class LDA(Estimator, LDAOptions):
                 state.pop("doc_topic_", None)
         return state
 
+    def _glimpse(self) -> dict[str, str]:
+        words, shares = self.top_words(8), self.topic_shares_
+        return {
+            f"topic {topic} ({shares[topic]:.1%})": " ".join(dict(words[topic])) for topic in np.argsort(-shares)[:20]
+        }
+
     def _top(self, count: int, relevance: float) -> Array:
         if not (count >= 1 and 0 <= relevance <= 1):
             raise OptionError("The number of words must be 1 or more, and --relevance from 0 to 1.")
         penalty = (self.topic_shares_ @ self.topic_word_) ** (1 - relevance)
-        return np.array([np.argsort(-weights / penalty, kind="stable")[:count] for weights in self.topic_word_])
+        return np.array([_largest(weights / penalty, count) for weights in self.topic_word_])
 
     def _own_columns(self, counts: Any) -> Any:
         if counts.shape[1] not in (len(self.words_), trained := self._provenance["corpus"]["words"]):

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from oocore.cluster.ledger import Sums
 from oocore.cluster.session import Pending, Worker
 from oocore.cluster.team import Round, Team, Visit
 from oocore.corpus.partitions import plan
@@ -31,11 +30,11 @@ _STALL = 1e-4
 def pick(options: LDAOptions, entries: int, words: int, threads: int, device: str) -> dict[str, Any]:
     """The values of the options that were left to `auto`."""
     online = options.update == "online" or (options.update == "auto" and entries >= _ONLINE_FROM)
-    # An update costs about as much as a pass over as many entries as there are words, several times over.
-    batch = max(min(entries // 64, max(2**20, 16 * words)), min(2**17, entries // 8), 1)
+    # An update costs about as much as inference on twice as many entries as there are words.
+    batch = max(min(max(2**19, 8 * words), entries // 8), 1)
     size = options.partition_size
     if size == "auto" and online:
-        size = min(max(batch // (4 * threads if device == "cpu" else 1), 1), 2**18 if device == "cpu" else 2**24)
+        size = min(max(batch // (2 * threads if device == "cpu" else 1), 1), 2**18 if device == "cpu" else 2**24)
     elif size == "auto":
         # As many for each thread, so that they end together.
         most = 2**18 if device == "cpu" else 2**24
@@ -56,6 +55,7 @@ class LDAJob(Job):
 
     def __init__(self, setup: Setup, options: LDAOptions, picked: dict[str, Any]) -> None:
         self._setup, self._picked, self.epochs, self._patience = setup, picked, options.epochs, options.patience
+        self.title = f"LDA, {options.topics} topics, on {setup.corpus.location.name}"
         self.partitions = plan(setup.corpus, picked["partition_size"], min(most_documents(options.topics), 2**15))
 
     def start(self, team: Team, state: Store | None) -> None:
@@ -92,10 +92,6 @@ class LDAJob(Job):
                 for group in groups
             ]
         return [team.call(worker, "update_topics", round, inputs=[tallies[0][1]]) for worker in team.workers]
-
-    def record(self, sums: Sums) -> dict[str, float]:
-        held = {"holdout_loss": sums.held_loss / sums.held_weight} if sums.held_weight else {}
-        return {"loss": sums.loss / (sums.weight or 1), **held}
 
     def finished(self, history: list[dict[str, float]]) -> bool:
         if history and self._setup.holdout and ("holdout_loss" not in history[0] or not history[0]["loss"]):

@@ -25,6 +25,8 @@ from oocore.store.location import Location
 from oocore.store.root import open_store
 from oocore_kernels.arrays import Array
 
+_MOST_GPU_WINDOW = 500
+
 
 class MeanVectors(Encoder):
     """The mean of a document's known tokens' vectors; zeros if it has none."""
@@ -58,7 +60,12 @@ class Word2Vec(Estimator, Replication, Word2VecOptions):
         start = choose_start(corpus, self, self._pretrained())
         counts = np.bincount(start.rows, corpus.word_counts, len(start.words))
         options = replace(Word2VecOptions(**values(self, Word2VecOptions)), pretrained=None)
-        with connect(self) as cluster, self._prepared(cluster, corpus) as (checkpoints, device):
+        too_wide = (
+            f"its shared memory holds a --window of up to {_MOST_GPU_WINDOW}"
+            if self.window > _MOST_GPU_WINDOW
+            else None
+        )
+        with connect(self) as cluster, self._prepared(cluster, corpus, too_wide) as (checkpoints, device):
             if start.inputs:
                 known = np.isin(start.rows, start.inputs.rows).sum()
                 cluster.progress.say(f"{known:,} of the corpus's {corpus.n_words:,} words have pretrained vectors.")
@@ -77,6 +84,10 @@ class Word2Vec(Estimator, Replication, Word2VecOptions):
     def to_gensim(self) -> Any:
         """The vectors as gensim's KeyedVectors."""
         return self.wv.to_gensim()
+
+    def _glimpse(self) -> dict[str, str]:
+        samples = self.words_[len(self.words_) // 100 :: len(self.words_) // 50 + 1][:6]
+        return {f"near {word}": " ".join(dict(self.wv.most_similar(word, topn=6))) for word in samples}
 
     def _pretrained(self) -> Any:
         if not isinstance(self.pretrained, str | os.PathLike):

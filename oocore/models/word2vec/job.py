@@ -42,6 +42,7 @@ class Word2VecJob(Job):
                 threads = max(sum(worker.threads for worker in replica) for replica in replicas)
                 size = min(size, max(self._interval(len(replicas)) // threads, 2**10))
         self._size = picked.setdefault("partition_size", int(size))
+        self.title = f"word2vec, {setup.options.dim} dimensions, on {setup.corpus.location.name}"
         self.partitions = plan(setup.corpus, self._size, cut_documents=True)
 
     def _interval(self, replicas: int) -> int:
@@ -127,7 +128,7 @@ class Word2VecJob(Job):
         return super().finished(history)
 
     def record(self, sums: Sums) -> dict[str, float]:
-        return {"loss": sums.loss / max(sums.weight, 1), "examples": int(sums.weight)}
+        return sums.losses() | {"examples": int(sums.weight)}
 
 
 def total_bytes(*sizes: int) -> int:

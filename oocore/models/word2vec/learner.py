@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,8 @@ from oocore.cluster.ledger import Sums
 from oocore.cluster.sharding import Sharded
 from oocore.cluster.team import Learner, Round, Visit
 from oocore.errors import DivergenceError
-from oocore.models.cache import PartitionCache
-from oocore.models.devices import kernels
+from oocore.models.cache import PartitionCache, paired
+from oocore.models.devices import check_card, kernels
 from oocore.models.word2vec.start import Given
 from oocore.options import Word2VecOptions
 from oocore.store.corpus import Partition, read_documents
@@ -69,15 +70,16 @@ class Word2VecLearner(Learner):
             self._restore(state) if state else self._initialize()
         self._base = self._tables.copy() if seat.merges else self._tables[:0]
         hierarchical = setup.tree is not None
-        cbow, paired = options.architecture == "cbow", bool(options.share_negatives) and not hierarchical
+        cbow, shared = options.architecture == "cbow", bool(options.share_negatives) and not hierarchical
         sizes = int(options.dim), int(options.window), int(options.negative)
-        settings = word2vec.Settings(*sizes, cbow, options.combine == "mean", hierarchical, paired)
+        settings = word2vec.Settings(*sizes, cbow, options.combine == "mean", hierarchical, shared)
         paths = (
             (np.zeros(1, np.int64), np.zeros(0, np.int32)) if setup.tree is None else word2vec.tree_paths(setup.tree)
         )
         weights = np.maximum(setup.counts, 1.0) ** options.noise_exponent * (setup.counts > 0)
-        draws = word2vec.keep_thresholds(setup.counts, options.sample), word2vec.alias_table(weights)
-        model = word2vec.Model(self._inputs, self._outputs, *draws, *paths)
+        keep, noise = word2vec.keep_thresholds(setup.counts, options.sample), word2vec.alias_table(weights)
+        model = word2vec.Model(self._inputs, self._outputs, keep, noise, paths[0], paths[1], setup.counts)
+        check_card(setup.device, sum(array.nbytes for array in model), f"{words:,} words and {options.dim} dimensions")
         self._trainer = kernels(setup.device, "word2vec").Trainer(model, settings, seat.threads)
         # The loss of a model that knows nothing, a hundred times over.
         self._hopeless = 100 * math.log(2) * (math.log2(2 * words) if hierarchical else options.negative + 1)
@@ -118,11 +120,16 @@ class Word2VecLearner(Learner):
         options, entries = self._setup.options, len(self._setup.corpus.arrays["indices"])
         keys = np.random.SeedSequence([options.seed, round.epoch, 1]).generate_state(2, np.uint64)
         fall = (options.lr - min(options.final_lr, options.lr)) / (options.epochs * entries)
-        for partition, before in visits:
-            rate = float(options.lr - fall * (round.epoch * entries + before))
-            (words, indptr), last_rate = self._partitions[partition], float(rate - fall * partition.entries)
-            batch = word2vec.Batch(words, indptr, partition.start, keys[0], keys[1], rate, last_rate)
-            loss, examples = self._trainer.train(batch)
+
+        def batch(visit: Visit, decoded: tuple[Array, Array]) -> word2vec.Batch:
+            rate = float(options.lr - fall * (round.epoch * entries + visit.before))
+            last_rate = float(rate - fall * visit.partition.entries)
+            return word2vec.Batch(*decoded, visit.partition.start, keys[0], keys[1], rate, last_rate)
+
+        decoded = self._partitions.decoded(visits, self._setup.device)
+        for ((partition, _), _), (loss, examples) in paired(
+            decoded, lambda items: self._trainer.train(starmap(batch, items))
+        ):
             if not math.isfinite(loss) or (options.lr and loss > self._hopeless * max(examples, 100)):
                 raise self._diverged()
             yield partition, Sums(loss, examples, entries=partition.entries)

@@ -10,8 +10,11 @@ from oocore.formats.sources import Source
 from oocore.formats.vectors import read_vectors
 from oocore.models.matching import rows_for
 from oocore.options import Word2VecOptions
+from oocore.store.corpus import read_entries
 from oocore_kernels.arrays import Array
 from oocore_kernels.word2vec import grafted_tree, huffman_tree
+
+_TOKENS_FOR_TIES = 2**23
 
 
 class Given(NamedTuple):
@@ -46,8 +49,19 @@ def choose_start(corpus: Corpus, options: Word2VecOptions, source: Any) -> Start
 
 
 def _fresh(corpus: Corpus, options: Word2VecOptions) -> Start:
-    tree = huffman_tree(corpus.word_counts) if options.objective == "hierarchical" else None
+    tree = huffman_tree(corpus.word_counts + _first_uses(corpus) / 2) if options.objective == "hierarchical" else None
     return Start(corpus.words, corpus.word_counts, np.arange(corpus.n_words, dtype=np.int32), tree)
+
+
+def _first_uses(corpus: Corpus) -> Array:
+    """From 0 to 1, by where each word first occurs.
+
+    It breaks ties in the tree, so that rare words of one passage become neighbours. That gives CBOW better vectors.
+    """
+    words, _ = read_entries(corpus._store, 0, min(corpus.n_entries, _TOKENS_FOR_TIES))
+    places = np.full(corpus.n_words, len(words), np.int32)
+    np.minimum.at(places, words, np.arange(len(words), dtype=np.int32))
+    return places / len(words)
 
 
 def _check_dim(vectors: Array, options: Word2VecOptions) -> None:

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+TEXT ?=
+SUITES ?=
+CUDA ?= cuda13
+
+.PHONY: demo test lint wheel-check floor-check bench gpu-check constraints
+
+# Each kind of work has a virtual environment of its own, with the versions of constraints.txt where Python is 3.11.
+PINS = $(shell $(PYTHON) -c 'import sys; print("-c constraints.txt" * (sys.version_info[:2] == (3, 11)))')
+EXTRAS_demo =
+EXTRAS_dev = [dev]
+EXTRAS_bench = [bench]
+EXTRAS_gpu = [$(CUDA)]
+
+.venv-%/ready: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "oocore needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install --quiet --disable-pip-version-check $(PINS) -e '.$(EXTRAS_$*)'
+	touch $@
+
+demo: .venv-demo/ready
+	.venv-demo/bin/python examples/demo.py build/demo $(if $(TEXT),"$(TEXT)")
+
+test: .venv-dev/ready
+	.venv-dev/bin/python -m pytest -q
+	NUMBA_ENABLE_CUDASIM=1 .venv-dev/bin/python -m pytest -q -m cuda
+
+lint: .venv-dev/ready
+	.venv-dev/bin/ruff check .
+	.venv-dev/bin/ruff format --check .
+	.venv-dev/bin/mypy
+	.venv-dev/bin/lint-imports
+
+wheel-check:
+	PYTHON="$(PYTHON)" .ci/installed wheel $(PINS)
+
+floor-check:
+	PYTHON="$(PYTHON)" .ci/installed floor
+
+bench: .venv-bench/ready
+	.venv-bench/bin/python -m benchmarks $(SUITES)
+
+gpu-check: .venv-gpu/ready
+	.venv-gpu/bin/python -m benchmarks.gpu_check
+
+constraints:
+	rm -rf build/pins && $(PYTHON) -m venv build/pins && build/pins/bin/python -m pip install --quiet '.[dev]'
+	build/pins/bin/python -m pip list --format freeze --exclude oocore --exclude pip --exclude setuptools > constraints.txt

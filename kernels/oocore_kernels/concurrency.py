@@ -1,0 +1,35 @@
+"""How many warps train one word2vec model at once, and how much that slows its busiest rows.
+
+A warp's step is based on rows that all the other warps are changing too. A row that m of them touch at once moves m
+steps before any sees the result, and overshoots if m is large. So a row's learning rate is divided by m / CROWD.
+`benchmarks/staleness.py` is the experiment behind these figures.
+"""
+
+import numpy as np
+
+from oocore_kernels.arrays import Array
+from oocore_kernels.word2vec import Model, Settings
+
+CROWD = 16
+WARPS_PER_MULTIPROCESSOR = 16
+"""As many as the kernels' registers leave room for."""
+_WORDS_PER_WARP = 16
+"""In a small vocabulary every row would be damped, so it gets fewer warps."""
+
+
+def warps_for(words: int, multiprocessors: int) -> int:
+    return max(1, min(multiprocessors * WARPS_PER_MULTIPROCESSOR, words // _WORDS_PER_WARP))
+
+
+def damping(model: Model, settings: Settings, warps: int) -> tuple[Array, Array]:
+    """A factor for each input row, and for each output row."""
+    kept = model.counts * (model.keep / 2**32)
+    shares, words, contexts = kept / kept.sum(), len(kept), settings.window + 1 + settings.paired
+    if settings.hierarchical:
+        targets = np.bincount(model.paths >> 1, np.repeat(shares, np.diff(model.path_starts)), words)
+    else:
+        own = model.noise[:, 0] / 2**32
+        noise = (own + np.bincount(model.noise[:, 1], 1 - own, words)) / words
+        targets = (1 + settings.paired) * shares + settings.negative * noise
+    inputs, outputs = (CROWD / np.maximum(warps * chance, CROWD) for chance in (contexts * shares, targets))
+    return inputs.astype(np.float32), outputs.astype(np.float32)

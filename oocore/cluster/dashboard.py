@@ -1,0 +1,27 @@
+"""oocore's page on a scheduler's dashboard."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from tornado import web
+
+from oocore.pages import page
+
+
+def add_page(scheduler: Any, views: Callable[[], list[dict[str, Any]]]) -> None:
+    """Serve /oocore, which asks /oocore.json for each run's view every second."""
+
+    class Handler(web.RequestHandler):
+        def get(self, data: str | None) -> None:
+            self.set_header("Content-Type", "application/json" if data else "text/html; charset=utf-8")
+            self.write(json.dumps(views()) if data else page("dashboard", "oocore", None))
+
+    scheduler.http_application.add_application(web.Application([(r".*/oocore(\.json)?", Handler)]))
+    # Dask's own pages, where Bokeh serves them, share one list for their menu.
+    for application in scheduler.http_application.applications:
+        for context in getattr(application, "_applications", {}).values():
+            for handler in context.application.handlers:
+                bound = getattr(getattr(handler, "_func", None), "args", ())
+                for menu in (value["pages"] for value in bound if isinstance(value, dict) and "pages" in value):
+                    menu.extend({"oocore"} - set(menu))

@@ -1,0 +1,1 @@
+"""Batches and gradient clipping, for users' own models."""

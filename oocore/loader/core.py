@@ -1,0 +1,215 @@
+"""The batch loader."""
+
+import hashlib
+import os
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import ExitStack, closing
+from itertools import count, pairwise
+from typing import Any
+
+import numpy as np
+
+from oocore.corpus.core import Corpus, open_corpus
+from oocore.corpus.partitions import plan
+from oocore.errors import OocoreError, OptionError
+from oocore.loader import workers
+from oocore.loader.batches import Failed, Maker, Order
+from oocore.loader.planning import Buffer, Planner
+from oocore.options import LoaderOptions, LoaderWork, checked, takes, values
+from oocore.store.corpus import check_offsets, read_entries
+from oocore_kernels.arrays import Array
+from oocore_kernels.batching import gather
+from oocore_kernels.word2vec import alias_table, keep_thresholds
+
+_Loaded = tuple[Array, Array, Array, Array | None]
+"""A buffer's documents: where each starts, its length, and the indices and data."""
+
+
+class Loader:
+    """NumPy batches from a corpus of any size, or from any sequence through a `batch_fn`.
+
+    Each `for` loop over it is one epoch. `batch_fn(batch, rng)` runs in the workers and `post_fn(batch)` in the loop.
+    """
+
+    @takes(LoaderWork)
+    def __init__(self, corpus: Any, **options: Any) -> None:
+        self._options = chosen = checked(LoaderWork, options)
+        source = open_corpus(corpus) if isinstance(corpus, str | os.PathLike) else corpus
+        self._corpus = source if isinstance(source, Corpus) else None
+        _check_together(chosen, source)
+        subset, edges, draws = _subset(chosen.subset, len(source)), np.array([0, len(source)]), None
+        if self._corpus is not None:
+            edges = np.array([0, *(part.stop_document for part in plan(source._store, chosen.partition_size, 2**16))])
+            if chosen.kind == "skipgram":
+                draws = keep_thresholds(source.word_counts, chosen.sample), alias_table(source.word_counts**0.75)
+        edges = edges if subset is None else np.unique(np.searchsorted(subset, edges))
+        plain = LoaderOptions(**values(chosen, LoaderOptions))
+        self._planner = Planner(plain, edges, subset, self._lengths)
+        self._maker = Maker(plain, chosen.batch_fn, source if self._corpus is None else None, draws)
+        content = (
+            getattr(self._corpus, "fingerprint", len(source)),
+            subset is not None and hashlib.sha256(subset.data).hexdigest(),
+        )
+        self._identity = {name: str(value) for name, value in (vars(plain) | {"documents": content}).items()}
+        self._epoch, self._batch, self._begun = 0, 0, False
+        self.skipped = 0
+        """The batches lost to errors, with `on_error="skip"`."""
+
+    def __len__(self) -> int:
+        """The batches of an epoch, before any that `batch_fn` drops."""
+        return self._planner.count(self._epoch)
+
+    def __iter__(self) -> Generator[Any, None, None]:
+        if self._begun:  # The last loop was left early.
+            self.set_epoch(self._epoch + 1)
+        self._begun, options = True, self._options
+        placed: list[tuple[int, int]] = []
+
+        def noted(orders: Iterator[Order]) -> Iterator[Order]:
+            for order in orders:
+                placed.append((order.epoch, order.number))
+                yield order
+
+        with (
+            closing(self._orders(self._epoch, self._batch)) as orders,
+            closing(workers.results(self._maker, noted(orders), options)) as results,
+        ):
+            for result in results:
+                self._epoch, number = placed.pop(0)
+                self._batch = number + 1
+                if isinstance(result, Failed):
+                    self._fail(result, number)
+                elif result is not None:
+                    yield result if options.post_fn is None else options.post_fn(result)
+        self.set_epoch(self._epoch + 1)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next loop this epoch, from its start."""
+        self._epoch, self._batch, self._begun = int(epoch), 0, False
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch that was handed out, as plain values."""
+        return {
+            "version": 1,
+            "epoch": self._epoch,
+            "batch": self._batch,
+            "skipped": self.skipped,
+            "loader": dict(self._identity),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next loop continue from there. The workers may differ, but not what decides the batches."""
+        if state.get("version") != 1:
+            raise OocoreError("This is not the state of a Loader, or it is from a newer oocore.")
+        for name, value in state["loader"].items():
+            if self._identity.get(name) != value:
+                raise OocoreError(
+                    f"The state is from a loader with other {name}: {value}, not {self._identity.get(name)}."
+                )
+        self._epoch, self._batch, self.skipped, self._begun = state["epoch"], state["batch"], state["skipped"], False
+
+    def _fail(self, failure: Failed, number: int) -> None:
+        if self._options.on_error == "skip":
+            self.skipped += 1
+            return
+        where = f"In batch {number} of epoch {self._epoch}"
+        failure.error.add_note(
+            f"{where}." if failure.error.__traceback__ else f"{where}, in a worker:\n{failure.trace}"
+        )
+        raise failure.error
+
+    def _orders(self, epoch: int, skip: int) -> Generator[Order, None, None]:
+        options = self._options
+        with ExitStack() as stack:
+            loaded = map(self._load, self._wanted(epoch, skip))
+            if options.threads or options.processes or options.client is not None:  # Read the next buffer meanwhile.
+                submit = stack.enter_context(workers.on_threads(self._load, 1, max(options.timeout, 300)))
+                loaded = workers.pipelined(submit, self._wanted(epoch, skip), 1)  # type: ignore[assignment]
+            for (epoch, first, buffer), content in loaded:
+                documents = np.concatenate(buffer.runs)[buffer.order]
+                for number, (start, stop) in enumerate(pairwise(buffer.cuts.tolist()), first):
+                    yield Order(
+                        epoch, number, documents[start:stop].copy(), content and _rows(content, slice(start, stop))
+                    )
+
+    def _wanted(self, first_epoch: int, skip: int) -> Iterator[tuple[int, int, Buffer]]:
+        """Each buffer that has batches left, with its epoch and the number of its first batch."""
+        for epoch in count(first_epoch) if self._options.cyclic else [first_epoch]:
+            number = 0
+            for buffer in self._planner.buffers(epoch):
+                passed, batches = max(skip - number, 0), len(buffer.cuts) - 1
+                if passed < batches:
+                    yield epoch, number + passed, buffer._replace(cuts=buffer.cuts[passed:])
+                number += batches
+            if not number and self._options.cyclic:
+                raise OptionError("A cyclic loader needs at least one batch an epoch, and this one has none.")
+            skip = 0
+
+    def _offsets(self, run: Array) -> Array:
+        assert self._corpus is not None
+        store = self._corpus._store
+        return check_offsets(store, store.arrays["indptr"].read_nearby(int(run[0]), int(run[-1]) + 2))
+
+    def _lengths(self, run: Array) -> Array:
+        return np.diff(self._offsets(run))[run - run[0]]  # type: ignore[no-any-return]
+
+    def _load(self, wanted: tuple[int, int, Buffer]) -> tuple[tuple[int, int, Buffer], _Loaded | None]:
+        if self._corpus is None:
+            return wanted, None
+        buffer, starts, lengths, parts, base = wanted[2], [], [], [], 0
+        for run in buffer.runs:
+            offsets = self._offsets(run)
+            parts.append(read_entries(self._corpus._store, int(offsets[0]), int(offsets[-1])))
+            starts.append(offsets[run - run[0]] - offsets[0] + base)
+            lengths.append(np.diff(offsets)[run - run[0]])
+            base += len(parts[-1][0])
+        indices, data = zip(*parts, strict=True)
+        counts = None if data[0] is None else np.concatenate(data).astype(np.float32)
+        sizes = np.minimum(np.concatenate(lengths), self._options.max_length or 2**62)
+        return wanted, (np.concatenate(starts)[buffer.order], sizes[buffer.order], np.concatenate(indices), counts)
+
+
+def _rows(content: _Loaded, some: slice) -> tuple[Array, Array, Array | None]:
+    starts, lengths, indices, data = content
+    indptr = np.zeros(some.stop - some.start + 1, np.int64)
+    np.cumsum(lengths[some], out=indptr[1:])
+    return indptr, gather(indices, starts[some], indptr), None if data is None else gather(data, starts[some], indptr)
+
+
+def _subset(numbers: Any, size: int) -> Array | None:
+    if numbers is None:
+        return None
+    subset = np.asarray(numbers)
+    if subset.ndim != 1 or subset.dtype.kind not in "iu" or not len(subset) or subset.min() < 0 or subset.max() >= size:
+        raise OptionError(f"subset must list document numbers from 0 to {size - 1:,}.")
+    if len(distinct := np.unique(subset)) < len(subset):
+        raise OptionError("subset repeats a document, but each comes once an epoch.")
+    return distinct.astype(np.int64)
+
+
+def _check_together(options: LoaderWork, source: Any) -> None:
+    corpus, shard = isinstance(source, Corpus), options.shard
+    ranked = (
+        isinstance(shard, tuple | list)
+        and len(shard) == 2
+        and all(isinstance(part, int | np.integer) for part in shard)
+    )
+    faults = {
+        "shard must be (rank, world), with rank from 0 to world - 1": not (ranked and 0 <= shard[0] < shard[1]),
+        "Choose one of threads, processes and client": sum(
+            map(bool, [options.threads, options.processes, options.client])
+        )
+        > 1,
+        "drop_last is for batches of batch_size documents, not max_tokens": options.drop_last and options.max_tokens,
+        "batch_fn and post_fn must be functions": not all(
+            fn is None or callable(fn) for fn in (options.batch_fn, options.post_fn)
+        ),
+        "Skip-gram pairs need a text corpus": options.kind == "skipgram" and not (corpus and source.kind == "tokens"),
+        "Loader takes a corpus, or a sequence with a batch_fn": not corpus
+        and not (options.batch_fn and hasattr(source, "__getitem__")),
+        "max_tokens, max_length and group_by_length need a corpus": not corpus
+        and (options.max_tokens or options.max_length or options.group_by_length),
+    }
+    if fault := next((message for message, holds in faults.items() if holds), None):
+        raise OptionError(f"{fault}.")
+    options.shard = int(shard[0]), int(shard[1])

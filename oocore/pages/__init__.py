@@ -1,0 +1,27 @@
+"""Self-contained HTML. Users' words reach a page only as JSON, and its scripts set them only as text."""
+
+import json
+from collections.abc import Mapping
+from html import escape
+from importlib.resources import files
+from typing import Any
+
+
+def page(script: str, title: str, data: Any) -> str:
+    style, common, own = (
+        files(__name__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.js", f"{script}.js")
+    )
+    payload = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return (
+        '<!doctype html>\n<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+        f'<link rel="icon" href="data:,"><title>{escape(title)}</title><style>{style}</style><main></main>\n'
+        f"<script>\nconst data = {payload};\n{common}\n{own}</script></html>\n"
+    )
+
+
+def notebook_view(title: str, facts: Mapping[str, object]) -> str:
+    cells = ((name, f"{value:,}" if isinstance(value, int) else str(value)) for name, value in facts.items())
+    rows = "".join(
+        f'<tr><th>{escape(name)}</th><td style="text-align:left">{escape(value)}</td></tr>' for name, value in cells
+    )
+    return f"<div><code>{escape(title)}</code><table>{rows}</table></div>"

@@ -1,0 +1,65 @@
+"""Kernels against the reference, on either device. The tests use these, and so does `make gpu-check`."""
+
+from importlib import import_module
+
+import numpy as np
+
+from oocore_kernels import lda, word2vec
+from oocore_kernels.arrays import as_table
+from oocore_kernels.cpu.topics import topic_tables
+from tests import reference
+
+MODES = {
+    "skipgram-shared": (False, False, False, True),
+    "skipgram-textbook": (False, False, False, False),
+    "skipgram-tree": (False, False, True, False),
+    "cbow-mean-shared": (True, True, False, True),
+    "cbow-sum-shared": (True, False, False, True),
+    "cbow-mean-textbook": (True, True, False, False),
+    "cbow-mean-tree": (True, True, True, False),
+}
+
+
+def word2vec_problem(dim, lengths, words=30, sample=0.02):
+    rng = np.random.default_rng(dim)
+    counts = np.ceil(5000 * 0.7 ** np.arange(words))  # Steep, for paths longer than one step.
+    tables = (as_table(rng.normal(0, dim**-0.25, (words, dim))) for _ in range(2))
+    draws = word2vec.keep_thresholds(counts, sample), word2vec.alias_table(counts**0.3)
+    model = word2vec.Model(*tables, *draws, *word2vec.tree_paths(word2vec.huffman_tree(counts)), counts)
+    tokens = rng.integers(0, min(words, 24), sum(lengths), dtype=np.int32)
+    keys = np.uint64(2**63 + 11), np.uint64(12)
+    return model, word2vec.Batch(tokens, np.cumsum([0, *lengths]), 2**33 + 5, *keys, 0.05, 0.01)
+
+
+def check_word2vec(device, settings, model, batch, threads=1):
+    inputs, outputs, loss, examples = reference.word2vec(model, settings, batch)
+    assert not np.allclose(inputs, model.inputs[:, : settings.dim], atol=1e-3)
+    trainer = import_module(f"oocore_kernels.{device}.word2vec").Trainer(model, settings, threads)
+    [sums] = trainer.train([batch])
+    trainer.synchronize()
+    np.testing.assert_allclose(sums[0], loss, rtol=1e-4)
+    assert sums[1] == examples
+    for table, expected in ((model.inputs, inputs), (model.outputs, outputs)):
+        np.testing.assert_allclose(table[:, : settings.dim], expected, atol=1e-4)
+        assert not table[:, settings.dim :].any()
+
+
+def check_lda(device, settings, lengths, held_out=True, learning=True):
+    rng, words, topics = np.random.default_rng(settings.topics), 30, settings.topics
+    word_topic, alpha = rng.gamma(0.5, 4, (words, topics)).astype(np.float32), rng.uniform(0.05, 0.5, topics)
+    ids = np.concatenate([rng.permutation(words)[:length] for length in lengths]).astype(np.int32)
+    counts, held = rng.choice(np.float32([0, 0.5, 1, 1, 2, 9]), (2, len(ids)))
+    bags = lda.Bags(np.cumsum([0, *lengths]), ids, counts, held if held_out else held[:0])
+    start = rng.uniform(0.1, 3, (len(lengths), topics))
+    gamma, statistics, *losses = reference.lda(word_topic, alpha, 0.1, settings, bags, start)
+
+    tables = topic_tables(as_table(word_topic), alpha, 0.1, settings.variational)
+    kernel = import_module(f"oocore_kernels.{device}.lda").Pass(tables, settings, learning)
+    fitted, total = as_table(start), np.zeros(tables.weights.shape)
+    np.testing.assert_allclose(list(kernel.infer([(bags, fitted)])), [losses], rtol=1e-4)
+    np.testing.assert_allclose(fitted[:, :topics], gamma, rtol=2e-3, atol=1e-4)
+    if learning:
+        kernel.drain_into(total)
+        kernel.drain_into(total)  # Nothing is left to add twice.
+        np.testing.assert_allclose(total[:, :topics], statistics, rtol=2e-3, atol=1e-4)
+        np.testing.assert_allclose(total.sum(), counts.sum(), rtol=1e-5)

@@ -1,0 +1,108 @@
+"""The pages, in headless Chromium."""
+
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import oocore
+from oocore.models import training
+from tests.samples import theme_of, themed_documents
+
+HOSTILE = "</script><img/src=x/onerror=window.attacked=1><!--"
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)):
+        pytest.skip("needs Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=OFFLINE)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test if a script fails, a word runs as one, or anything is fetched from elsewhere."""
+    page, faults = browser.new_page(), []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on(
+        "request",
+        lambda request: re.match(r"file:.*html$|data:|http://127.0.0.1:", request.url) or faults.append(request.url),
+    )
+    yield page
+    assert (faults, page.evaluate("window.attacked"), page.locator("main img").count()) == ([], None, 0)
+    page.close()
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory, client):
+    documents = [[HOSTILE if word == "sea1" else word for word in line.split()] for line in themed_documents(600)]
+    path = tmp_path_factory.mktemp("pages") / "<img src=x>"
+    return oocore.convert_documents(documents, path, ids=[f"<img>{row}" for row in range(600)], client=client)
+
+
+def test_the_topics_report_shows_words_shares_coherence_documents_and_loss(page, corpus, client, tmp_path):
+    model = oocore.LDA(topics=4, holdout=0.1, stop_words="none", client=client).fit(corpus)
+    oocore.write_report(model, tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    sea = next(topic for topic, words in enumerate(model.top_words(20)) if HOSTILE in dict(words))
+    page.locator(".topic", has=page.locator(f"text:text-is('{sea}')")).click()
+    expect(page.locator("h2", has_text=f"Topic {sea}:")).to_have_text(
+        re.compile(r"2\d\.\d% of the tokens, coherence 0\.\d+")
+    )
+    expect(page.locator("#documents tr").first).to_contain_text(model.top_documents(5)[sea][0][0])
+    expect(page.locator("#documents")).to_contain_text(HOSTILE)
+    for relevance, leaders in [("1", {"the", "of"}), ("0.2", {"sea", HOSTILE})]:
+        page.get_by_label("relevance").fill(relevance)
+        assert theme_of(page.locator("#words td").first.text_content()) in leaders
+    expect(page.locator(".loss polyline")).to_have_count(2)
+
+
+def test_the_vectors_report_finds_the_models_neighbours(page, corpus, client, tmp_path):
+    model = oocore.Word2Vec(dim=16, sample=0, client=client).fit(corpus)
+    oocore.write_report(model, tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    page.get_by_label("word", exact=True).fill(HOSTILE)
+    for word, _, cosine in (row.locator("td").all_text_contents() for row in page.locator("#neighbours tr").all()):
+        assert (theme_of(word), float(cosine)) == ("sea", pytest.approx(model.wv.similarity(HOSTILE, word), abs=0.01))
+    expect(page.locator("#neighbours tr")).to_have_count(12)
+    expect(page.locator("text.word")).to_have_count(80)
+    page.get_by_label("word", exact=True).fill("constructor")
+    expect(page.locator("#neighbours")).to_contain_text("Not among")
+
+
+def test_the_dashboard_shows_a_run_as_it_goes_and_afterwards(page, corpus, processes, monkeypatch):
+    begin = training.Team.begin
+
+    def look(team, round, *arguments):
+        if round.epoch == 3:
+            page.goto(processes.dashboard_link.replace("status", "oocore"))
+            expect(page.locator(".status").first).to_have_text(
+                re.compile(r"3.0 of 5 epochs · [\d.]+ [kM] words/s · 0:\d\d:\d\d left")
+            )
+        begin(team, round, *arguments)
+
+    monkeypatch.setattr(training.Team, "begin", look)
+    model = oocore.LDA(topics=4, epochs=5, client=processes).fit(corpus)
+    run = page.locator(".card").first
+    expect(run).to_contain_text(re.compile(f"<img src=x>.*finished.*training {model.history_[-1]['loss']:.4f}"))
+    assert set(run.locator(".bars td:first-child").all_text_contents()) == set(processes.nthreads())
+
+
+def test_notebook_views_show_words_as_text(page, corpus, client):
+    models = [
+        oocore.LDA(topics=2, client=client).fit(corpus),
+        oocore.Word2Vec(dim=4, client=client).fit(corpus),
+        oocore.LDA(),
+    ]
+    page.set_content("<main>" + "".join(thing._repr_html_() for thing in [corpus, *models]))
+    for text in ("<img src=x>", "18,000", "topic 1 (", "near ", "not trained"):
+        expect(page.locator("main")).to_contain_text(text)
