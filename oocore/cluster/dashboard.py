@@ -18,10 +18,3 @@ def add_page(scheduler: Any, views: Callable[[], list[dict[str, Any]]]) -> None:
             self.write(json.dumps(views()) if data else page("dashboard", "oocore", None))
 
     scheduler.http_application.add_application(web.Application([(r".*/oocore(\.json)?", Handler)]))
-    # Dask's own pages, where Bokeh serves them, share one list for their menu.
-    for application in scheduler.http_application.applications:
-        for context in getattr(application, "_applications", {}).values():
-            for handler in context.application.handlers:
-                bound = getattr(getattr(handler, "_func", None), "args", ())
-                for menu in (value["pages"] for value in bound if isinstance(value, dict) and "pages" in value):
-                    menu.extend({"oocore"} - set(menu))

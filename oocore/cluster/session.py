@@ -38,6 +38,10 @@ _TICK = 0.2
 _PROCESS_MEMORY, _TASK_MEMORY = 300e6, 150e6
 
 
+class ClusterGoneError(OocoreError):
+    """There is nothing left to run on."""
+
+
 class Worker(NamedTuple):
     address: str
     threads: int
@@ -60,7 +64,9 @@ class Cluster:
         deadline = time.monotonic() + WORKERS_WAIT
         while not (found := self.ask("identity", n_workers=-1)["workers"]):
             if time.monotonic() > deadline:
-                raise OocoreError(f"The cluster has had no workers for {WORKERS_WAIT} seconds. Start some, and retry.")
+                raise ClusterGoneError(
+                    f"The cluster has had no workers for {WORKERS_WAIT} seconds. Start some, and retry."
+                )
             time.sleep(_TICK)
         return [
             Worker(address, min(facts["nthreads"], self._most_threads), facts["memory_limit"] or sys.maxsize)
@@ -82,7 +88,7 @@ class Cluster:
         except OSError:
             pass
         answer.cancel()
-        raise OocoreError("The connection to the Dask scheduler was lost.")
+        raise ClusterGoneError("The connection to the Dask scheduler was lost.")
 
     async def _asking(self, handler: str, message: dict[str, Any]) -> Any:
         return await getattr(self.client.scheduler, handler)(**message)
@@ -165,8 +171,9 @@ class Cluster:
             except ImportError:
                 return "none"
 
-        if others := [f"{name} has {found}" for name, found in self.on_all(version).items() if found != __version__]:
-            raise OocoreError(f"Every worker needs oocore {__version__}, but {', '.join(others)}.")
+        versions = {"the scheduler": self.client.run_on_scheduler(version)} | self.on_all(version)
+        if others := [f"{name} has {found}" for name, found in versions.items() if found != __version__]:
+            raise OocoreError(f"The whole cluster needs oocore {__version__}, but {', '.join(others)}.")
 
     def on_all(self, function: Callable[[], Any]) -> dict[str, Any]:
         answers = self.client.run(function, on_error="return")

@@ -8,12 +8,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import cycle
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from oocore.cluster import ledger
 from oocore.cluster.ledger import Sums
 from oocore.cluster.resident import residence, stop_if_closed
-from oocore.cluster.session import Cluster, Pending, Worker
+from oocore.cluster.session import Cluster, ClusterGoneError, Pending, Worker
 from oocore.errors import OocoreError
 from oocore.store.corpus import Partition
 
@@ -126,7 +126,7 @@ class Team:
         """Give a worker the learner that `build` returns."""
         return self.cluster.submit(partial(load_model, self.attempt, build), *inputs, on=worker.address)
 
-    def begin(self, round: Round, visits: list[Visit], fixed_shares: bool, after: Sequence[Pending] = ()) -> None:
+    def begin(self, round: Round, visits: list[Visit], fixed_shares: bool) -> None:
         """Deal out the visits. A worker's threads take its share as they fall free, unless shares are fixed."""
         seats = [(worker, slot) for slot in range(max(w.threads for w in self.workers)) for worker in self.workers]
         seats = [(worker, slot) for worker, slot in seats if slot < worker.threads]
@@ -139,7 +139,7 @@ class Team:
         for worker, slot in seats[: len(visits)]:
             share = queues[worker, slot * fixed_shares]
             task = partial(train_partitions, self.cluster.run, self.attempt, round, slot * fixed_shares, share)
-            self._under_way[worker][1].append(self.cluster.submit(task, after=after, on=worker.address))
+            self._under_way[worker][1].append(self.cluster.submit(task, on=worker.address))
 
     def call(
         self,
@@ -162,16 +162,20 @@ class Team:
             self.check_present()
             watch()
 
-        try:
-            return [self.cluster.result(future, check) for future in futures]
-        except OocoreError:
-            self.check_present()
-            raise
+        return [self.cluster.result(future, check) for future in futures]
 
-    def disband(self) -> None:
-        """Withdraw the tasks that wait for a lost worker, and free the attempt's tables."""
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """Withdraw waiting tasks and free the attempt's tables. A lost worker is the real cause of any failure."""
         self._under_way.clear()
         self.resources.close()
+        if isinstance(error, OocoreError | OSError) and not isinstance(error, AttemptLostError | ClusterGoneError):
+            self.check_present()
+
+    def has_newcomers(self) -> bool:
+        return bool({worker.address for worker in self.cluster.workers()} - {worker.address for worker in self.workers})
 
     def check_present(self) -> None:
         present = {worker.address for worker in self.cluster.workers()}

@@ -16,6 +16,7 @@ from oocore.errors import DivergenceError, OocoreError, size_text, warn
 from oocore.models.checkpoints import Checkpoints, Position
 from oocore.store.corpus import Partition
 from oocore.store.root import Store
+from oocore.store.writing import Draft
 
 PARTITIONS_PER_THREAD = 128
 """The most in a round, so that its graph is bounded and a checkpoint is never far off."""
@@ -92,11 +93,11 @@ class Run:
             self.cluster.progress.say(f"Resuming after {self.position.epoch} of {self._job.epochs} epochs.")
         while True:
             attempt, start = attempt + 1, self.checkpoints.latest
-            present, team = self.cluster.workers(), Team(self.cluster, attempt, recruit())
             try:
-                if self._attempt(team, present):
-                    self._job.conclude(self, team)
-                    return team.wait([team.call(team.workers[0], "result")])[0]
+                with Team(self.cluster, attempt, recruit()) as team:
+                    if self._attempt(team):
+                        self._job.conclude(self, team)
+                        return team.wait([team.call(team.workers[0], "result")])[0]
             except (AttemptLostError, ShardLostError) as error:
                 failures = failures * (self.checkpoints.latest is start) + 1
                 if failures >= _MOST_FAILURES:
@@ -105,10 +106,8 @@ class Run:
             except DivergenceError:
                 self.checkpoints.discard()  # It could only lead here again.
                 raise
-            finally:
-                team.disband()
 
-    def _attempt(self, team: Team, present: list[Worker]) -> bool:
+    def _attempt(self, team: Team) -> bool:
         """Train to the end; or, if workers join, to a checkpoint."""
         job, self.position = self._job, self.checkpoints.position()
         plan = {"title": job.title, "epochs": int(job.epochs), "entries": self._entries}
@@ -123,7 +122,7 @@ class Run:
             ):
                 team.wait(job.update(team, round, visits), watch)
                 self.position.visited += len(visits)
-                joined = not self.cluster.in_process and set(self.cluster.workers()) - set(present)
+                joined = not self.cluster.in_process and team.has_newcomers()
                 if not round.closes_epoch and self._saving and (joined or time.monotonic() - saved >= self._every):
                     self.position.sums = self._ledger.total(epoch)
                     saved = self._save(team)
@@ -167,7 +166,7 @@ class Run:
         return "  ".join(f"{name.replace('holdout_', 'held-out ')} {value:.4f}" for name, value in figures.items())
 
     def _save(self, team: Team) -> float:
-        def write(draft: Any) -> Any:
+        def write(draft: Draft) -> Any:
             return team.wait([team.call(team.workers[0], "write_state", draft)])[0]
 
         self.checkpoints.save(self.position, write)

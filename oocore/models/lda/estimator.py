@@ -17,10 +17,11 @@ from oocore.formats.word_lists import are_stop_words, stop_words
 from oocore.models.devices import recruit
 from oocore.models.estimator import Estimator
 from oocore.models.inference import Inference
-from oocore.models.lda import evaluation, start
+from oocore.models.lda import evaluation
 from oocore.models.lda.encoder import TopicEncoder, final_settings
 from oocore.models.lda.job import LDAJob, pick
 from oocore.models.lda.learner import Setup
+from oocore.models.lda.start import candidates
 from oocore.models.matching import match
 from oocore.options import LDAOptions, check
 from oocore.store.arrays import StoredArray
@@ -128,7 +129,7 @@ class LDA(Estimator, LDAOptions):
             seed=int(self.seed),
             device=device,
             folder=folder,
-            candidates=start.candidates(corpus._store, int(self.topics), int(self.seed)),
+            candidates=candidates(corpus._store, int(self.topics), int(self.seed)),
         )
 
     @property

@@ -31,7 +31,7 @@ def pick(options: LDAOptions, entries: int, words: int, threads: int, device: st
     """The values of the options that were left to `auto`."""
     online = options.update == "online" or (options.update == "auto" and entries >= _ONLINE_FROM)
     # An update costs about as much as inference on twice as many entries as there are words.
-    batch = max(min(max(2**19, 8 * words), entries // 8), 1)
+    batch = max(min(max(2**19, 8 * words, 2**16 * threads), entries // 8), 1)
     size = options.partition_size
     if size == "auto" and online:
         size = min(max(batch // (2 * threads if device == "cpu" else 1), 1), 2**18 if device == "cpu" else 2**24)

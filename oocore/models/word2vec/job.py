@@ -61,6 +61,7 @@ class Word2VecJob(Job):
         try:
             self._install(team, state)
         except OSError as error:
+            team.check_present()
             if not any(len(replica) > 1 for replica in self._replicas):
                 raise
             warn(f"The workers cannot share memory ({error}), so each trains a replica of its own.")
