@@ -1,4 +1,4 @@
-"""Several processes against one, replicas' quality, and the tables' throughput."""
+"""Several processes against one, and the tables' throughput."""
 
 import time
 from collections.abc import Iterator
@@ -10,13 +10,11 @@ import numpy as np
 import oocore
 from benchmarks import corpora
 from benchmarks.measuring import heading, once, row, scratch
-from benchmarks.quality import shown_scores
-from benchmarks.word2vec import MODES
 from oocore.cluster.embedded import embedded_client
 from oocore.cluster.team import Team
 
 
-def _fit(model: oocore.Word2Vec, corpus: oocore.Corpus) -> tuple[oocore.Word2Vec, list[int]]:
+def fit_noting_traffic(model: oocore.Word2Vec, corpus: oocore.Corpus) -> tuple[oocore.Word2Vec, list[int]]:
     """Also returns the bytes of changes that the replicas sent in each round."""
     sent, wait = [], Team.wait
 
@@ -57,7 +55,9 @@ def run() -> Iterator[str]:
             for name, job in jobs.items():
                 for client in (one, two):
                     job(client=client, epochs=1, device="cpu").fit(small)
-                alone, both = (once(partial(_fit, job(client=client, device="cpu"), large)) for client in (one, two))
+                alone, both = (
+                    once(partial(fit_noting_traffic, job(client=client, device="cpu"), large)) for client in (one, two)
+                )
                 traffic = (len(sent), f"{np.mean(sent) / 1e6:.0f}") if (sent := both.result[1]) else ("", "")
                 yield row(
                     name,
@@ -78,28 +78,3 @@ def run() -> Iterator[str]:
                     ("the client", _throughput(table)),
                 ]:
                     yield row(name, *(f"{rate:.0f}" for rate in rates))
-
-        # These workers are threads of one process, which changes nothing in what they compute.
-        yield heading(
-            "Replicas, dictionary corpus, 5 epochs",
-            "mode",
-            "replicas",
-            "rounds",
-            "MB a replica sends a round",
-            "quality",
-        )
-        for count, modes in [(1, 1), (4, 1), (8, 1), (32, 4)]:
-            with embedded_client(1, 1, 2**33, False) as client:
-                client.cluster.scale(count)
-                client.wait_for_workers(count)
-                for mode, options in list(MODES.items())[:modes]:
-                    model, sent = _fit(
-                        oocore.Word2Vec(client=client, replicas="worker", device="cpu", **options), small
-                    )
-                    yield row(
-                        mode,
-                        count,
-                        len(sent) or "",
-                        f"{np.mean(sent) / count / 1e6:.1f}" if sent else "",
-                        shown_scores(model.to_gensim()),
-                    )

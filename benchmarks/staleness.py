@@ -126,7 +126,11 @@ def emulated(corpus: oocore.Corpus, options: oocore.Word2Vec, multiprocessors: i
     tables[:words, :dim] = rng.uniform(-1, 1, (words, dim)) * dim**-0.5
     draws = word2vec.keep_thresholds(counts, options.sample), word2vec.alias_table(counts**0.75)
     model = word2vec.Model(
-        tables[:words], tables[words:], *draws, *word2vec.tree_paths(word2vec.huffman_tree(counts)), counts
+        tables[:words],
+        tables[words:],
+        *draws,
+        *word2vec.tree_paths(options._tree if tree else word2vec.huffman_tree(counts)),
+        counts,
     )
     warps = concurrency.warps_for(words, multiprocessors)
     factors = np.concatenate(concurrency.damping(model, settings, warps if damped else 1))

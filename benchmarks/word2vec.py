@@ -56,14 +56,13 @@ def run() -> Iterator[str]:
     text = corpora.dictionary()
     with scratch() as folder:
         corpus = oocore.convert_text(text, folder / "corpus", threads=THREADS)
-        words, baseline = 5 * (corpus.n_entries + corpus.dropped_tokens) / 1e6, None
+        words = 5 * (corpus.n_entries + corpus.dropped_tokens) / 1e6
         fit(corpus, epochs=1)
         yield heading(
             "word2vec", "mode", "gensim s", "oocore s", "M words/s", "ratio", "gensim quality", "oocore quality"
         )
         for name, options in MODES.items():
             ours, theirs = beside(partial(fit, corpus, **options), gensim_training(text, options))
-            baseline = baseline or theirs.seconds
             rates = f"{words / ours.seconds:.1f}", f"{theirs.seconds / ours.seconds:.1f}x"
             yield row(
                 name,
@@ -74,7 +73,7 @@ def run() -> Iterator[str]:
                 shown_scores(ours.result.to_gensim()),
             )
 
-        yield heading("Skip-gram, otherwise", "run", "seconds", "M words/s", "against gensim", "quality")
+        yield heading("Skip-gram, otherwise", "run", "seconds", "M words/s", "quality")
         one_line = oocore.convert_text(corpora.one_line(), folder / "line", threads=THREADS)
         jobs = {
             "two threads": lambda: fit(corpus).wv,
@@ -85,30 +84,18 @@ def run() -> Iterator[str]:
         if find_spec("fasttext"):
             jobs["fastText, no subwords"] = partial(_fasttext, text)
         for name, job in jobs.items():
-            seconds, vectors = timed(job)
-            yield row(
-                name,
-                f"{seconds:.1f}",
-                f"{words / seconds:.2f}",
-                f"{baseline / seconds:.1f}x",
-                shown_scores(vectors.to_gensim()),
-            )
+            seconds, vectors = once(job)
+            yield row(name, f"{seconds:.1f}", f"{words / seconds:.2f}", shown_scores(vectors.to_gensim()))
         call = f"oocore.Word2Vec(threads={THREADS}, epochs=%d).fit({corpus.path!r})"
         code = f"{call % 1}; result['cold'] = time.perf_counter() - began; began = time.perf_counter(); {call % 5}"
         narrow = in_fresh_process(code, NUMBA_CACHE_DIR=str(folder / "cache"), **_AVX2)
-        yield row(
-            "compiled for AVX2 only",
-            f"{narrow['seconds']:.1f}",
-            f"{words / narrow['seconds']:.2f}",
-            f"{baseline / narrow['seconds']:.1f}x",
-            "",
-        )
+        yield row("compiled for AVX2 only", f"{narrow['seconds']:.1f}", f"{words / narrow['seconds']:.2f}", "")
         yield f"\nVectors of {LANES} floats. A cold epoch, with imports and compiling: {narrow['cold']:.1f} s."
         yield from _efficiency(corpus)
         yield heading(
             "Away from the defaults, one epoch", "options", "M words/s", "G multiply-adds/s of the textbook's"
         )
-        for options in [{"dim": size} for size in (50, 96, 97, 100, 128, 512, 1024)] + [
+        for options in [{"dim": size} for size in (50, 96, 97, 128, 512, 1024)] + [
             {"window": 15},
             {"negative": 7},
             {"negative": 20},
