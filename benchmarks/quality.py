@@ -5,18 +5,15 @@ import scipy.sparse
 from gensim.models import KeyedVectors
 from gensim.test.utils import datapath
 
-
-def vector_scores(vectors: KeyedVectors) -> dict[str, float]:
-    """Spearman correlations and analogy accuracy, by gensim's code and files."""
-    return {
-        "WordSim-353": vectors.evaluate_word_pairs(datapath("wordsim353.tsv"), restrict_vocab=30000)[1][0],
-        "SimLex-999": vectors.evaluate_word_pairs(datapath("simlex999.txt"), restrict_vocab=30000)[1][0],
-        "analogies": vectors.evaluate_word_analogies(datapath("questions-words.txt"), restrict_vocab=30000)[0],
-    }
+import oocore
 
 
-def shown_scores(vectors: KeyedVectors) -> str:
-    return " / ".join(f"{score:.3f}" for score in vector_scores(vectors).values())
+def shown_scores(vectors: "KeyedVectors | oocore.WordVectors") -> str:
+    """WordSim-353, SimLex-999 and analogies, on gensim's files. Tests show that the scorer agrees with gensim's."""
+    scored = oocore.WordVectors(vectors.index_to_key[:30000], vectors.vectors[:30000])
+    scores = [scored.evaluate_word_pairs(datapath(name))[1][0] for name in ("wordsim353.tsv", "simlex999.txt")]
+    scores.append(scored.evaluate_word_analogies(datapath("questions-words.txt"))[0])
+    return " / ".join(f"{score:.3f}" for score in scores)
 
 
 class TopicScorer:

@@ -28,4 +28,4 @@ def run() -> Iterator[str]:
                     )
                     sent = fit_noting_traffic(model, corpus)[1]
                     traffic = (len(sent), f"{np.mean(sent) / count / 1e6:.1f}") if sent else ("", "")
-                    yield row(mode, count, *traffic, shown_scores(model.to_gensim()))
+                    yield row(mode, count, *traffic, shown_scores(model.wv))

@@ -143,7 +143,7 @@ def emulated(corpus: oocore.Corpus, options: oocore.Word2Vec, multiprocessors: i
         _emulate(tables, model, settings, *windows, rates, keys[1], factors, warps, table(_ROWS, dim), pending)
         if not np.abs(tables).max() < 1e3:
             return "diverges"
-    return shown_scores(oocore.WordVectors(corpus.words, tables[:words, :dim]).to_gensim())
+    return shown_scores(oocore.WordVectors(corpus.words, tables[:words, :dim]))
 
 
 def run() -> Iterator[str]:
@@ -159,4 +159,4 @@ def run() -> Iterator[str]:
                     results = pool.map(
                         partial(emulated, corpus, model), [*CARDS.values(), CARDS["H100"]], [True, True, False]
                     )
-                    yield row(mode, shown_scores(model.to_gensim()), *results)
+                    yield row(mode, shown_scores(model.wv), *results)

@@ -70,7 +70,7 @@ def run() -> Iterator[str]:
                 f"{ours.seconds:.1f}",
                 *rates,
                 shown_scores(theirs.result),
-                shown_scores(ours.result.to_gensim()),
+                shown_scores(ours.result.wv),
             )
 
         yield heading("Skip-gram, otherwise", "run", "seconds", "M words/s", "quality")
@@ -85,7 +85,7 @@ def run() -> Iterator[str]:
             jobs["fastText, no subwords"] = partial(_fasttext, text)
         for name, job in jobs.items():
             seconds, vectors = once(job)
-            yield row(name, f"{seconds:.1f}", f"{words / seconds:.2f}", shown_scores(vectors.to_gensim()))
+            yield row(name, f"{seconds:.1f}", f"{words / seconds:.2f}", shown_scores(vectors))
         call = f"oocore.Word2Vec(threads={THREADS}, epochs=%d).fit({corpus.path!r})"
         code = f"{call % 1}; result['cold'] = time.perf_counter() - began; began = time.perf_counter(); {call % 5}"
         narrow = in_fresh_process(code, NUMBA_CACHE_DIR=str(folder / "cache"), **_AVX2)

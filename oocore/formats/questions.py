@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 
 from oocore.errors import OocoreError, excerpt
 from oocore.formats.sources import Source
@@ -28,7 +29,7 @@ def _pair(line: str, delimiter: str | None) -> tuple[str, str, float] | None:
     except csv.Error:
         return None
     score = next((score for score in map(_score, fields[2:]) if score is not None), None)
-    return None if score is None else (fields[0], fields[1], score)
+    return None if score is None or not all(fields[:2]) else (fields[0], fields[1], score)
 
 
 def read_pairs(source: Source, delimiter: str | None = None, encoding: str = "utf-8") -> list[tuple[str, str, float]]:
@@ -43,8 +44,10 @@ def read_pairs(source: Source, delimiter: str | None = None, encoding: str = "ut
         if found:
             pairs.append(found[0])
             candidates = [found[1]]
-        elif pairs or (heading := heading + 1) > _TITLE_LINES:
+        elif pairs or heading >= _TITLE_LINES:
             raise text.error(piece.offset, f"expected two words and a score, not {excerpt(line)}.")
+        else:  # Nothing but pairs may follow the names of the columns.
+            heading = _TITLE_LINES if len(re.findall(r"[^\t;,]+", line)) > 2 else heading + 1
     if not pairs:
         raise OocoreError(f"{source.name} has no lines of two words and a score.")
     return pairs

@@ -123,7 +123,7 @@ def guess_column(sample: Mapping[str, Sequence[Any]], id_column: str | None, fil
     names = [name for name in sample if name != id_column]
     prose = [name for name in names if _mean_words(sample[name]) >= 3]
     named = [name for name in names if loosely(name) in _TEXT_NAMES]
-    for candidates in (names, named, prose if not named else []):
+    for candidates in (names if len(sample) == 1 else [], named, prose if not named else []):
         if len(candidates) == 1:
             return candidates[0]
     raise OocoreError(f"{file}: say with --column which of its columns hold the text: {_listed(list(sample))}.")

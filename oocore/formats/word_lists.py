@@ -56,6 +56,8 @@ def stop_words(choice: PathLike | Collection[str], options: Mapping[str, Any] | 
     if not (file := Location.of(choice, options)).exists():
         raise OocoreError(f"--stop-words takes none, english or a file of words, and there is no file {file}.")
     lines = [line for line in read_word_lines(Source.of(file)) if not line.startswith("# ")]
+    if not any(lines):
+        raise OocoreError(f"{file} has no stop words. For none, pass --stop-words none.")
     return frozenset(_folded(word.strip(",;") or word) for line in lines for word in line.split())
 
 

@@ -134,7 +134,9 @@ def test_a_stopped_command_leaves_no_process_and_resumes(themed, tmp_path, stop,
         workers,
         "--resume",
     ]
-    with subprocess.Popen([*CLI, *arguments], stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+    # A shell's background jobs, which these tests may be, inherit an order to ignore Ctrl-C.
+    foreground = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen([*CLI, *arguments], stderr=subprocess.PIPE, text=True, **foreground) as process:
         next(line for line in process.stderr if line.startswith("Epoch 3/30"))
         children = psutil.Process(process.pid).children(recursive=True)
         os.killpg(process.pid, stop)  # As a terminal does.

@@ -113,13 +113,14 @@ def test_a_bad_record_is_named_or_skipped_and_counted(convert, name, content, li
     ("name", "content", "options", "message"),
     [
         ("a.csv", "title,summary\na b c d,e f g h\n", {}, "--column .*'title', 'summary'"),
+        ("a.csv", "id,stars\n1,5\n", {"id_column": "id"}, "--column"),
         ("a.csv", CSV, {"column": "text"}, "no column named 'text'.*'review'"),
         ("a.csv", 'id,text\n1,"never closed\n2,b\n', {}, "line 2: bad quoting"),
         ("a.json", json.dumps([{"text": "a"}], indent=1), {}, "not JSON Lines"),
         ("a.parquet", parquet(FRAME)[:-20], {}, "not a sound Parquet"),
         ("a.txt", "a", {"format": "lines", "column": "x"}, "no columns"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_an_unclear_file_is_refused(convert, name, content, options, message):
     with pytest.raises(OocoreError, match=message):

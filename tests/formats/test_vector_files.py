@@ -96,6 +96,10 @@ def test_pairs_come_in_many_spellings(file, content):
 
 
 def test_a_bad_question_is_named(file):
-    for read, content in [(read_pairs, "a b 1\nc d\n"), (read_analogies, ": s\na b c\n")]:
+    for read, content in [
+        (read_pairs, "a b 1\nc d\n"),
+        (read_pairs, "u,v,score\na,b,n/a\nc,d,1\n"),
+        (read_analogies, ": s\na b c\n"),
+    ]:
         with pytest.raises(OocoreError, match="line 2: expected"):
             read(Source.of(Location.of(file(content))))

@@ -20,13 +20,13 @@ from oocore_kernels.arrays import padded
 
 _LEAST_PARTITIONS = 64
 """For each epoch, so that shuffling them mixes a sorted corpus and threads finish together."""
-_MERGES_PER_REPLICA = 24
 _MOST_TOKENS_UNMERGED = 2**23
 
 
 def _merge_interval(tokens: int, replicas: int) -> int:
     """More replicas drift further apart, so they merge more often."""
-    return max(min(tokens // (_MERGES_PER_REPLICA * replicas**2), _MOST_TOKENS_UNMERGED), 2**13)
+    merges = min(3 * replicas**2, 12 * replicas, 200)
+    return max(min(tokens // (replicas * merges), _MOST_TOKENS_UNMERGED), 2**13)
 
 
 class Word2VecJob(Job):
@@ -107,7 +107,7 @@ class Word2VecJob(Job):
         if replicas == 1:
             return most
         rounds = max(round(self._entries / (replicas * self._interval(replicas))), 1)
-        return min(team.threads * -(-len(self.partitions) // (rounds * team.threads)), most)
+        return min(team.threads * max(round(len(self.partitions) / (rounds * team.threads)), 1), most)
 
     def update(self, team: Team, round: Round, visits: list[Visit]) -> list[Pending]:
         if len(self._replicas) == 1:
