@@ -3,7 +3,7 @@ TEXT ?=
 SUITES ?=
 CUDA ?= cuda13
 
-.PHONY: demo test lint wheel-check floor-check bench gpu-check constraints
+.PHONY: demo test lint wheel-check newest-check floor-check bench gpu-check constraints
 
 # Each kind of work has a virtual environment of its own, with the versions of constraints.txt where Python is 3.11.
 PINS = $(shell $(PYTHON) -c 'import sys; print("-c constraints.txt" * (sys.version_info[:2] == (3, 11)))')
@@ -33,6 +33,10 @@ lint: .venv-dev/ready
 
 wheel-check:
 	PYTHON="$(PYTHON)" .ci/installed wheel $(PINS)
+
+# The newest NumPy and Zarr need Python 3.12.
+newest-check:
+	.ci/newest
 
 floor-check:
 	PYTHON="$(PYTHON)" .ci/installed floor

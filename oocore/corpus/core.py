@@ -28,6 +28,7 @@ _GENSIM_SENTENCE = 10_000
 
 
 def open_corpus(path: PathLike, *, storage_options: Mapping[str, Any] | None = None) -> "Corpus":
+    """A corpus that was converted earlier. Its arrays stay on disk."""
     return Corpus(Location.of(path, storage_options))
 
 

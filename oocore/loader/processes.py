@@ -12,7 +12,6 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any, Self
@@ -22,6 +21,7 @@ import cloudpickle
 from oocore.errors import OocoreError
 from oocore.loader.batches import Failed
 
+_START_SECONDS = 120
 _START = "import sys; sys.path[:] = sys.argv[2:]; from oocore.loader.processes import serve; serve(int(sys.argv[1]))"
 
 
@@ -54,6 +54,7 @@ def serve(descriptor: int) -> None:
     with Connection(descriptor) as connection:
         try:
             maker = _take(connection.recv())
+            connection.send(None)
             while True:
                 slot = connection.recv()
                 _put(slot, portable(maker(_take(slot))))
@@ -68,6 +69,8 @@ class ProcessPool:
         with ExitStack() as stack:
             self._slots = [self._new_slot(stack) for _ in range(slots)]
             self._workers = [self._start(stack, maker) for _ in range(count)]
+            for worker in self._workers:  # Starting Python does not count against a batch's time.
+                self._answer(*worker, max(timeout, _START_SECONDS))
             self._resources = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -86,16 +89,15 @@ class ProcessPool:
             connection.send(slot)
         except OSError:
             raise _died(process) from None
-        return partial(self._wait, process, connection)
+        return lambda: _take(self._answer(process, connection, self._timeout))
 
-    def _wait(self, process: "subprocess.Popen[bytes]", connection: Connection) -> Any:
+    def _answer(self, process: "subprocess.Popen[bytes]", connection: Connection, timeout: float) -> Any:
         try:
-            if not connection.poll(self._timeout):
-                raise self._stuck(self._timeout)
-            slot = connection.recv()
+            if not connection.poll(timeout):
+                raise self._stuck(timeout)
+            return connection.recv()
         except (EOFError, OSError):
             raise _died(process) from None
-        return _take(slot)
 
     @staticmethod
     def _new_slot(stack: ExitStack) -> int:

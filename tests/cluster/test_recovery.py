@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from oocore.cluster import session, shared_memory
 from oocore.models import training
 from oocore.models.lda import job as lda_job
 from oocore.models.word2vec import job as word2vec_job
-from tests.samples import purity, run_cli
+from tests.samples import CLI, purity, run_cli
 
 MODELS = {
     "word2vec": (Word2Vec, {"dim": 12, "sample": 0}),
@@ -188,6 +189,16 @@ def test_the_commands_work_on_a_running_cluster_and_fail_in_time_without_one(
     result = run_cli("train", "lda", themed.path, tmp_path / "model", "--scheduler", cluster.client.scheduler.address)
     assert result.returncode == 0, result.stderr
     assert oocore.load_model(tmp_path / "model").doc_topic_.shape == (1200, 20)
+
+    def runs_on_workers():
+        return sum(cluster.client.run(lambda: len(sys.modules["oocore.cluster.resident"]._residences)).values())
+
+    command = [*CLI, "train", "lda", themed.path, tmp_path / "long", "--epochs=9999", f"--scheduler={cluster.client.scheduler.address}"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("Epoch 2/"))
+        assert runs_on_workers() == 1
+        process.kill()
+    assert any(time.sleep(0.1) or not runs_on_workers() for _ in range(100))
 
     monkeypatch.setattr(session, "WORKERS_WAIT", 1)
     at_round(3, worker.kill)
