@@ -9,7 +9,7 @@ from benchmarks.measuring import THREADS, heading, in_fresh_process, row, scratc
 
 
 def _shown(figures: dict[str, float]) -> str:
-    return f"{figures['peak']:.0f} MB, {figures['seconds']:.0f} s"
+    return f"{figures['peak']:.0f}"
 
 
 def run() -> Iterator[str]:
@@ -27,18 +27,17 @@ def run() -> Iterator[str]:
         small = oocore.convert_text(corpora.dictionary(), corpus)
         for model in (oocore.Word2Vec, oocore.LDA):
             model(epochs=1, device="cpu").fit(small)
-        yield heading("Peak memory and time", "text", "conversion", "an epoch of word2vec", "an epoch of LDA")
+        yield heading("Peak memory, MB", "text", "conversion", "an epoch of word2vec", "an epoch of LDA")
         for copies in (10, 100):
             conversion = convert(dictionary for _ in range(copies))
-            fits = [
-                f"oocore.{model}(epochs=1, threads={THREADS}, device='cpu').fit({corpus!r})"
-                for model in ("Word2Vec", "LDA")
-            ]
+            # Heavy subsampling shortens word2vec's epoch, and takes no less memory.
+            common = f"epochs=1, threads={THREADS}, device='cpu').fit({corpus!r})"
+            fits = [f"oocore.Word2Vec(sample=1e-7, {common}", f"oocore.LDA({common}"]
             yield row(
                 f"{copies * len(dictionary) / 1e9:.2f} GB", conversion, *(_shown(in_fresh_process(fit)) for fit in fits)
             )
 
-        yield heading("Conversion under --memory-limit 2GB", "input", "peak memory and time")
+        yield heading("Conversion under --memory-limit 2GB", "input", "peak MB")
         packed, copies = gzip.compress(dictionary, 1), round(1e9 / len(dictionary))
         distinct = (
             b"".join(b"word%d\n" % word for word in range(start, start + 10**6)) for start in range(0, 2 * 10**7, 10**6)

@@ -23,7 +23,7 @@ from oocore.store.corpus import CorpusWriter, Pieces, commit_corpus
 from oocore.store.location import Location
 from oocore.store.staging import NewStore, new_store
 from oocore_kernels.arrays import Array
-from oocore_kernels.scan.triples import Triples, canonical
+from oocore_kernels.scan.triples import Triples, canonical, compressed, total_by_word
 
 _RUN_ENTRIES = 2**20
 _SAMPLE_STEP = 2**13
@@ -178,37 +178,34 @@ def _check_claims(matrix: Matrix, entries: int, runs: list[_Run], documents: int
             raise OocoreError(f"{matrix.name} claims {claim:,} {kind} for only {entries:,} entries. {limit}.")
 
 
-def _set_aside(files: Location, batches: list[Triples], ordered: bool = False) -> Iterator[_Run]:
-    triples = Triples(*map(np.concatenate, zip(*batches, strict=True)))
-    documents, words, counts = triples if ordered else canonical(triples)
+def _set_aside(files: Location, triples: Triples, ordered: bool = False) -> Iterator[_Run]:
+    documents, words, _ = triples = triples if ordered else canonical(triples)
     if not len(words):
         return
-    small = np.minimum(counts, 2**31 - 1).astype(np.int32)
-    counts = small if np.array_equal(small, counts) else counts
-    offsets = np.concatenate([[0], np.flatnonzero(documents[1:] != documents[:-1]) + 1, [len(words)]])
+    rows, offsets, counts = compressed(triples)
     first, last = ((int(documents[at]), int(words[at])) for at in (0, -1))
     run = _Run(
         files, len(words), first, last, int(words.max()) + 1, counts.dtype.type, documents[::_SAMPLE_STEP].copy()
     )
-    for kind, values in {"rows": documents[offsets[:-1]], "offsets": offsets, "words": words, "counts": counts}.items():
+    for kind, values in {"rows": rows, "offsets": offsets, "words": words, "counts": counts}.items():
         spill.put(run.file(kind), values)
     yield run
 
 
 def parse_entries(scratch: Location, ordered: bool, part: tuple[int, Part]) -> _Parsed:
     runs: list[_Run] = []
-    held: list[Triples] = []
+    held = Triples.room_for(_RUN_ENTRIES)
     entries = waiting = lines = filled = 0
     for batch in part[1].batches():
         stop_if_closed()
-        if waiting >= _RUN_ENTRIES:
-            runs += _set_aside(scratch / f"run-{part[0]}-{len(runs)}", held, ordered)
-            held, waiting = [], 0
-        held.append(batch.triples)
-        entries, waiting = entries + len(batch.triples.words), waiting + len(batch.triples.words)
-        lines, filled = batch.lines, batch.filled or filled
-    if held:
-        runs += _set_aside(scratch / f"run-{part[0]}-{len(runs)}", held, ordered)
+        size = len(batch.triples.words)
+        if waiting + size > len(held.words):
+            runs += _set_aside(scratch / f"run-{part[0]}-{len(runs)}", held.first(waiting), ordered)
+            held, waiting = held if size <= len(held.words) else Triples.room_for(size), 0
+        for into, values in zip(held, batch.triples, strict=True):
+            into[waiting : waiting + size] = values
+        entries, waiting, lines, filled = entries + size, waiting + size, batch.lines, batch.filled or filled
+    runs += _set_aside(scratch / f"run-{part[0]}-{len(runs)}", held.first(waiting), ordered)
     return _Parsed(runs, entries, lines, filled)
 
 
@@ -233,7 +230,7 @@ def sort_entries(scratch: Location, task: tuple[int, int, list[_Run]]) -> list[_
         batches.append(
             Triples(np.repeat(rows[first:stop], np.diff(offsets[first : stop + 1])), words, counts.astype(np.float64))
         )
-    return list(_set_aside(scratch / f"sorted-{low}", batches))
+    return list(_set_aside(scratch / f"sorted-{low}", Triples(*map(np.concatenate, zip(*batches, strict=True)))))
 
 
 def write_entries(
@@ -245,14 +242,12 @@ def write_entries(
     """
     run, start, (low, high) = placed
     (rows, offsets), (words, counts) = run.outline(), run.values(0, run.entries)
-    pieces, distinct = [writer.write("indices", start, words)], words
+    pieces = [writer.write("indices", start, words)]
     if "data" in writer.arrays:
         pieces.append(writer.write("data", start, counts))
-    else:
-        distinct = np.unique(np.repeat(np.arange(len(rows)), np.diff(offsets)) << 32 | words).astype(np.int32)
     for first in range(low + 1, high + 1, _RUN_ENTRIES):
         documents = np.arange(first, min(first + _RUN_ENTRIES, high + 1))
         pieces.append(writer.write("indptr", first, start + offsets[np.searchsorted(rows, documents)]))
-    uses = np.bincount(distinct)
-    used = np.flatnonzero(uses)
-    return pieces, used, np.bincount(words, counts)[used], uses[used]
+    total_by_word(offsets, words, counts, totals := np.zeros((run.words, 3)))
+    used = np.flatnonzero(totals[:, 1])
+    return pieces, used, totals[used, 0], totals[used, 1].astype(np.int64)

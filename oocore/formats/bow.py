@@ -22,7 +22,7 @@ from oocore_kernels.scan.triples import Limits, Triples, parse_pairs, parse_trip
 
 
 class Batch(NamedTuple):
-    triples: Triples
+    triples: Triples  # valid until the next batch
     lines: int = 0  # If lines number the documents: how many this part has had so far,
     filled: int = 0  # and how many up to the last that is not blank.
 
@@ -162,15 +162,15 @@ def open_pairs(source: Source, words: int | None, block: int) -> Matrix:
     return Matrix(source.name, [_PairLines(part, limits) for part in Text(source).split(block)], words=words)
 
 
-def _prepared(piece: Piece) -> tuple[Array, Triples]:
-    """The bytes with slack, and room for as many entries as they could hold."""
-    room = len(piece.data) // 4 + 1
-    triples = Triples(np.empty(room, np.int64), np.empty(room, np.int32), np.empty(room))
-    return np.frombuffer(bytearray(piece.data) + bytes(SLACK), np.uint8), triples
-
-
-def _first(triples: Triples, size: int) -> Triples:
-    return Triples(*(array[:size].copy() for array in triples))
+def _prepared(text: Text) -> Iterator[tuple[Piece, Array, Triples]]:
+    """Each piece, its bytes with slack, and room for as many entries as it could hold. The memory is reused."""
+    data, triples = np.empty(0, np.uint8), Triples.room_for(0)
+    for piece in text.pieces(LINES):
+        if len(data) < len(piece.data) + SLACK:
+            data = np.zeros(len(piece.data) * 5 // 4 + SLACK, np.uint8)
+            triples = Triples.room_for(len(data) // 4)
+        data[: len(piece.data)], data[len(piece.data)] = np.frombuffer(piece.data, np.uint8), 0
+        yield piece, data, triples
 
 
 def _count_fault(field: bytes) -> str | None:
@@ -209,12 +209,11 @@ class _TripleLines(_Lines):
     valued: bool
 
     def batches(self) -> Iterator[Batch]:
-        for piece in self.text.pieces(LINES):
-            data, triples = _prepared(piece)
+        for piece, data, triples in _prepared(self.text):
             size, bad = parse_triples(data, len(piece.data), self.limits, self.valued, triples)
             if bad >= 0:
                 raise self._error(piece, bad)
-            yield Batch(_first(triples, size))
+            yield Batch(triples.first(size))
 
     def _faults(self, fields: list[bytes]) -> Iterator[str | None]:
         if len(fields) != 2 + self.valued:
@@ -227,12 +226,11 @@ class _TripleLines(_Lines):
 class _PairLines(_Lines):
     def batches(self) -> Iterator[Batch]:
         lines = 0
-        for piece in self.text.pieces(LINES):
-            data, triples = _prepared(piece)
+        for piece, data, triples in _prepared(self.text):
             size, lines, filled, bad = parse_pairs(data, len(piece.data), self.limits, lines, triples)
             if bad >= 0:
                 raise self._error(piece, bad)
-            yield Batch(_first(triples, size), lines, filled)
+            yield Batch(triples.first(size), lines, filled)
 
     def _faults(self, fields: list[bytes]) -> Iterator[str | None]:
         for pair in fields[1:]:

@@ -193,7 +193,15 @@ def test_the_commands_work_on_a_running_cluster_and_fail_in_time_without_one(
     def runs_on_workers():
         return sum(cluster.client.run(lambda: len(sys.modules["oocore.cluster.resident"]._residences)).values())
 
-    command = [*CLI, "train", "lda", themed.path, tmp_path / "long", "--epochs=9999", f"--scheduler={cluster.client.scheduler.address}"]
+    command = [
+        *CLI,
+        "train",
+        "lda",
+        themed.path,
+        tmp_path / "long",
+        "--epochs=9999",
+        f"--scheduler={cluster.client.scheduler.address}",
+    ]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if line.startswith("Epoch 2/"))
         assert runs_on_workers() == 1

@@ -1,12 +1,12 @@
 """Bag-of-words in text: lines of `document word count`, and lines of `word:count` pairs."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from oocore_kernels.arrays import Array
 from oocore_kernels.compiling import inline, kernel
-from oocore_kernels.pointers import Pointer, pointer
+from oocore_kernels.pointers import Pointer, advance, pointer
 
 _POWERS = 10.0 ** np.arange(309)
 _DIGITS = 18
@@ -16,6 +16,13 @@ class Triples(NamedTuple):
     documents: Array  # int64, from 0
     words: Array  # int32, from 0
     counts: Array  # float64
+
+    @classmethod
+    def room_for(cls, size: int) -> Self:
+        return cls(np.empty(size, np.int64), np.empty(size, np.int32), np.empty(size))
+
+    def first(self, size: int) -> "Triples":
+        return Triples(self.documents[:size], self.words[:size], self.counts[:size])
 
 
 class Limits(NamedTuple):
@@ -149,3 +156,33 @@ def canonical(triples: Triples) -> Triples:
     documents, words, counts = (array[order[triples.counts[order] > 0]] for array in triples)
     starts = np.flatnonzero((np.diff(documents, prepend=-1) != 0) | (np.diff(words, prepend=-1) != 0))
     return Triples(documents[starts], words[starts], np.add.reduceat(counts, starts) if len(starts) else counts)
+
+
+def compressed(triples: Triples) -> tuple[Array, Array, Array]:
+    """For sorted triples: their documents, where each starts (and the end), and the counts as int32 if all fit."""
+    offsets, small = np.empty(len(triples.words) + 1, np.int64), np.empty(len(triples.words), np.int32)
+    rows, whole = _compress(triples, offsets, small)
+    return triples.documents[offsets[:rows]], offsets[: rows + 1], small if whole else triples.counts
+
+
+@kernel
+def _compress(triples: Triples, offsets: Array, small: Array) -> tuple[int, bool]:
+    documents, counts, rows, whole = pointer(triples.documents), pointer(triples.counts), 0, True
+    for i in range(len(small)):
+        pointer(offsets)[rows], pointer(small)[i] = i, min(counts[i], 2.0**31 - 1)
+        rows += i == 0 or documents[i] != documents[i - 1]
+        whole &= pointer(small)[i] == counts[i]
+    offsets[rows] = len(small)
+    return rows, whole
+
+
+@kernel
+def total_by_word(offsets: Array, words: Array, counts: Array, totals: Array) -> None:
+    """Add to each word's row of `totals`: its counts, its documents, and the end of the last of those."""
+    for document in range(len(offsets) - 1):
+        stop = offsets[document + 1]
+        for entry in range(offsets[document], stop):
+            row = advance(pointer(totals), 3 * pointer(words)[entry])
+            row[0] += pointer(counts)[entry]
+            row[1] += row[2] != stop
+            row[2] = stop

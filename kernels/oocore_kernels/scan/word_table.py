@@ -1,6 +1,6 @@
 """Lists of words as bytes, and a hash table that numbers them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -36,10 +36,6 @@ class Words(NamedTuple):
     @classmethod
     def from_strings(cls, words: Iterable[str]) -> Self:
         return cls.from_bytes("\0".join([*words, ""]).encode())
-
-    @classmethod
-    def joined(cls, parts: Sequence["Words"]) -> Self:
-        return cls.from_bytes(np.concatenate([part.data for part in parts]))
 
     @property
     def size(self) -> int:
