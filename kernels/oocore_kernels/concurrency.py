@@ -12,7 +12,7 @@ from oocore_kernels.word2vec import Model, Settings
 
 CROWD = 16
 WARPS_PER_MULTIPROCESSOR = 16
-"""As many as the kernels' registers leave room for."""
+"""The most that the kernels' registers leave room for, on any card that they were compiled for."""
 _WORDS_PER_WARP = 16
 """In a small vocabulary every row would be damped, so it gets fewer warps."""
 

@@ -69,8 +69,8 @@ class ProcessPool:
         with ExitStack() as stack:
             self._slots = [self._new_slot(stack) for _ in range(slots)]
             self._workers = [self._start(stack, maker) for _ in range(count)]
-            for worker in self._workers:  # Starting Python does not count against a batch's time.
-                self._answer(*worker, max(timeout, _START_SECONDS))
+            for process, connection in self._workers:  # Starting Python does not count against a batch's time.
+                self._answer(process, connection, max(timeout, _START_SECONDS))
             self._resources = stack.pop_all()
 
     def __enter__(self) -> Self:
