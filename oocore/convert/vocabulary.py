@@ -22,6 +22,7 @@ from oocore_kernels.scan.word_table import Words, WordTable
 
 _SHARD_WORDS = 2**20
 _WORTH_SHARING = 2**17
+_TIES_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,17 @@ def by_count(words: Words, counts: Array) -> Array:
     order = np.lexsort((prefixes, -counts))
     tied = np.diff(prefixes[order]) == 0
     tied &= np.diff(counts[order]) == 0
+    del prefixes
+    # Ties are settled a slice at a time, because millions of words may be in them.
+    ends = np.append(np.flatnonzero(~tied) + 1, len(order))
+    cuts = np.unique(ends[np.searchsorted(ends, np.arange(_TIES_AT_ONCE, len(order), _TIES_AT_ONCE))])
+    for start, stop in pairwise([0, *cuts[cuts < len(order)].tolist(), len(order)]):
+        _settle_ties(words, order[start:stop], tied[start : stop - 1])
+    return order
+
+
+def _settle_ties(words: Words, order: Array, tied: Array) -> None:
+    """Sort, in place, the runs whose counts and first eight bytes are equal."""
     places = np.arange(len(order))
     for skip in (8, 16, 24, None):
         involved = np.append(tied, False) | np.append(False, tied) if len(places) else np.zeros(0, bool)
@@ -152,7 +164,6 @@ def by_count(words: Words, counts: Array) -> Array:
             within = np.lexsort((prefixes, groups))
             order[places] = order[places][within]
             tied = (np.diff(prefixes[within]) == 0) & (np.diff(groups) == 0)
-    return order
 
 
 def rank_words(draft: Draft, selection: Selection, shards: list[_Shard]) -> dict[str, Description]:

@@ -70,7 +70,9 @@ def test_dropped_words_leave_empty_documents_and_are_counted(convert):
     assert convert("c b a c b d", max_vocab=3).words == ["b", "c", "a"]
 
 
-def test_long_words_with_a_common_start_sort_in_full(convert):
+@pytest.mark.parametrize("at_once", [3, 1000])
+def test_long_words_with_a_common_start_sort_in_full(convert, monkeypatch, at_once):
+    monkeypatch.setattr(vocabulary, "_TIES_AT_ONCE", at_once)
     words = [start + end for start in ("a", "x" * 9, "x" * 20, "y" * 40) for end in ("é", "b", "", "a", "ab")]
     assert convert(" ".join(words)).words == sorted(words)
 
