@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from functools import partial
-from unittest.mock import patch
+from functools import cache, partial
 
 import numpy as np
 
@@ -11,20 +10,41 @@ import oocore
 from benchmarks import corpora
 from benchmarks.measuring import heading, once, row, scratch
 from oocore.cluster.embedded import embedded_client
-from oocore.cluster.team import Team
+from oocore.cluster.sharding import Sharded
 
 
-def fit_noting_traffic(model: oocore.Word2Vec, corpus: oocore.Corpus) -> tuple[oocore.Word2Vec, list[int]]:
-    """Also returns the bytes of changes that the replicas sent in each round."""
-    sent, wait = [], Team.wait
+class _Traffic:
+    """Counts, in a worker's process, the bytes that are added to tables and the turns in which they are drained."""
 
-    def noting(*arguments: object) -> list:
-        results = wait(*arguments)
-        sent.extend(result for result in results if isinstance(result, int))
-        return results
+    def __init__(self) -> None:
+        self.bytes, self.turns, add, drain = [], set(), Sharded.add, Sharded.drain
+        Sharded.add = lambda table, rows, deltas, sync: (
+            self.bytes.append(rows.nbytes + deltas.nbytes) or add(table, rows, deltas, sync)
+        )
+        Sharded.drain = lambda table, turn: self.turns.add(turn) or drain(table, turn)
 
-    with patch.object(Team, "wait", noting):
-        return model.fit(corpus), sent
+    def take(self) -> tuple[int, int]:
+        counted = sum(self.bytes), len(self.turns)
+        self.bytes.clear()
+        self.turns.clear()
+        return counted
+
+
+_traffic = cache(_Traffic)
+
+
+def _take_traffic() -> tuple[int, int]:
+    return _traffic().take()
+
+
+def fit_noting_traffic(model: oocore.Word2Vec | oocore.LDA, corpus: oocore.Corpus) -> tuple[float, object, str]:
+    """The seconds of a fit, its exchanges, and the MB that a worker sent in each."""
+    model.client.run(_take_traffic)
+    seconds = once(partial(model.fit, corpus)).seconds
+    sizes, turns = zip(*model.client.run(_take_traffic).values(), strict=True)
+    return (
+        (seconds, max(turns), f"{sum(sizes) / max(turns) / len(sizes) / 1e6:.1f}") if any(turns) else (seconds, "", "")
+    )
 
 
 def _throughput(table: oocore.MatrixTable) -> tuple[float, float]:
@@ -49,23 +69,22 @@ def run() -> Iterator[str]:
             "LDA, 50 topics, batch": partial(oocore.LDA, topics=50, epochs=4, update="batch"),
         }
         yield heading(
-            "Processes of one thread, dictionary x10", "job", "one s", "two s", "ratio", "rounds", "MB sent a round"
+            "Processes of one thread, dictionary x10",
+            "job",
+            "one s",
+            "two s",
+            "ratio",
+            "exchanges",
+            "MB a worker sends in each",
         )
         with embedded_client(1, 1, 2**33, False) as one, embedded_client(2, 1, 2**33, False) as two:
             for name, job in jobs.items():
                 for client in (one, two):
                     job(client=client, epochs=1, device="cpu").fit(small)
-                alone, both = (
-                    once(partial(fit_noting_traffic, job(client=client, device="cpu"), large)) for client in (one, two)
+                (alone, *_), (both, *traffic) = (
+                    fit_noting_traffic(job(client=client, device="cpu"), large) for client in (one, two)
                 )
-                traffic = (len(sent), f"{np.mean(sent) / 1e6:.0f}") if (sent := both.result[1]) else ("", "")
-                yield row(
-                    name,
-                    f"{alone.seconds:.1f}",
-                    f"{both.seconds:.1f}",
-                    f"{alone.seconds / both.seconds:.2f}x",
-                    *traffic,
-                )
+                yield row(name, f"{alone:.1f}", f"{both:.1f}", f"{alone / both:.2f}x", *traffic)
             with oocore.MatrixTable(200_000, 100, client=two) as table:
                 yield heading(
                     "A table of 200,000 x 100 on two processes, 50,000 random rows a call",

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 import oocore
 from benchmarks import corpora
 from benchmarks.clusters import fit_noting_traffic
@@ -26,6 +24,5 @@ def run() -> Iterator[str]:
                     model = oocore.Word2Vec(
                         client=client, replicas="worker", merge_every=interval, device="cpu", **options
                     )
-                    sent = fit_noting_traffic(model, corpus)[1]
-                    traffic = (len(sent), f"{np.mean(sent) / count / 1e6:.1f}") if sent else ("", "")
+                    _, *traffic = fit_noting_traffic(model, corpus)
                     yield row(mode, count, *traffic, shown_scores(model.wv))

@@ -59,6 +59,7 @@ def check_lda(device, settings, lengths, held_out=True, learning=True):
     np.testing.assert_allclose(list(kernel.infer([(bags, fitted)])), [losses], rtol=1e-4)
     np.testing.assert_allclose(fitted[:, :topics], gamma, rtol=2e-3, atol=1e-4)
     if learning:
+        kernel.relieve_into(total)
         kernel.drain_into(total)
         kernel.drain_into(total)  # Nothing is left to add twice.
         np.testing.assert_allclose(total[:, :topics], statistics, rtol=2e-3, atol=1e-4)

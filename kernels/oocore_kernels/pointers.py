@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from oocore_kernels.compiling import primitive
+from oocore_kernels.compiling import inline, primitive
 
 Pointer: TypeAlias = Any
 INT32 = ir.IntType(32)
@@ -68,3 +68,8 @@ def stack_array(_: Any, example: Any, size: Any) -> Any:
         return cgutils.alloca_once(builder, args[0].type, size.literal_value)
 
     return types.CPointer(example)(example, size), emit
+
+
+@inline
+def row_of(table: Any, index: int) -> Pointer:
+    return advance(pointer(table), index * table.shape[1])

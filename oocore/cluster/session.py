@@ -5,7 +5,6 @@ import sys
 import threading
 import time
 import uuid
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
@@ -25,6 +24,7 @@ from oocore.cluster.progress import Progress
 from oocore.cluster.resident import Failure, close_run, run_task
 from oocore.errors import OocoreError, OptionError, size_text, warn
 from oocore.options import Work
+from oocore.pipelines import pipelined
 from oocore.store.location import Location
 from oocore.version import __version__
 
@@ -133,17 +133,12 @@ class Cluster:
         self, function: Callable[..., Result], items: Iterable[Any], *shared: Pending, ahead: int = 0
     ) -> Iterator[Result]:
         """`function(item, *shared)` for each item, in order, with a bounded number under way."""
-        pending: deque[Pending] = deque()
-        ahead = ahead or 2 * self.threads() + 1
-        for item in items:
-            lazy = isinstance(item, Delayed)
-            pending.append(
-                self.submit(function, item, *shared) if lazy else self.submit(partial(function, item), *shared)
-            )
-            if len(pending) >= ahead:
-                yield self.result(pending.popleft())
-        while pending:
-            yield self.result(pending.popleft())
+
+        def start(item: Any) -> Callable[[], Result]:
+            task = (function, item) if isinstance(item, Delayed) else (partial(function, item),)
+            return partial(self.result, self.submit(*task, *shared))
+
+        return pipelined(start, items, ahead or 2 * self.threads())
 
     def map(self, function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
         """The same, for small results: one slow item does not hold up the rest."""

@@ -61,12 +61,14 @@ def forget(name: str) -> None:
 class Sharded:
     """Row r lies in shard r % shards, so that the first rows, which are often the busiest, are spread."""
 
-    def __init__(self, rows: int, columns: int, client: Client | None, owners: Sequence[str], prefix: str = "") -> None:
+    def __init__(
+        self, kind: shards.Kind, shape: tuple[int, int], client: Client | None, owners: Sequence[str], prefix: str = ""
+    ) -> None:
         """Without a client, the rows stay in this process."""
-        self.rows, self.columns, self.name = rows, columns, prefix + uuid.uuid4().hex
+        (rows, self.columns), self.name = shape, prefix + uuid.uuid4().hex
         self._client, self._owners = client, list(owners[:rows]) or [""]
         for shard, owner in enumerate(self._owners):
-            arguments = self._key(shard), len(range(shard, rows, len(self._owners))), columns
+            arguments = self._key(shard), kind, len(range(shard, rows, len(self._owners))), self.columns
             if client is None:
                 shards.create(*arguments)
             else:
@@ -88,7 +90,7 @@ class Sharded:
         """The rows are distinct. The deltas are copied before this returns."""
         for places in self._batches(rows):
             sent = self._send(
-                [(shard, "add", [rows[some] // len(self._owners), deltas[some]]) for shard, some in places]
+                [(shard, "add", [rows[some] // len(self._owners), deltas.take(some, axis=0)]) for shard, some in places]
             )
             if sync:
                 sent.result()
@@ -97,7 +99,7 @@ class Sharded:
                 _outboxes[self.name].settle(_MOST_UNDER_WAY)
 
     def drain(self, turn: int) -> Iterator[tuple[Array, Array]]:
-        """See `Shard.drain`."""
+        """See `Totals.drain`."""
         answers = self._send([(shard, "drain", [np.array([turn])]) for shard in range(len(self._owners))]).result()
         return ((rows * len(self._owners) + shard, values) for shard, (rows, values) in enumerate(answers))
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import threading
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 from distributed.protocol import to_serialize
@@ -10,36 +11,63 @@ from distributed.protocol import to_serialize
 from oocore_kernels.arrays import Array
 
 
+class Summer(Protocol):
+    def add(self, rows: Array, deltas: Array) -> None: ...
+
+    def take(self) -> tuple[Array, Array]:
+        """Clear the rows that were added to, and return their ids and their totals."""
+
+
 class Shard:
-    """Float32 rows. Its public methods are requests, and run one at a time."""
+    """Its public methods are requests, which take arrays and give a list of arrays. They run one at a time."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+
+
+class Values(Shard):
+    """Float32 rows to read and to add to."""
 
     def __init__(self, rows: int, columns: int) -> None:
-        self.values, self.lock = np.zeros((rows, columns), np.float32), threading.Lock()
-        self._summed: tuple[int, list[Array]] = -1, []
+        super().__init__()
+        self._values = np.zeros((rows, columns), np.float32)
 
     def get(self, rows: Array) -> list[Array]:
-        return [self.values[rows]]
+        return [self._values[rows]]
 
     def add(self, rows: Array, deltas: Array) -> list[Array]:
         """The rows are distinct."""
         for start in range(0, len(rows), 1024):  # Few enough that the temporary stays in the cache.
-            self.values[rows[start : start + 1024]] += deltas[start : start + 1024]
+            self._values[rows[start : start + 1024]] += deltas[start : start + 1024]
+        return []
+
+
+class Totals(Shard):
+    """Rows in which the workers' contributions to a round meet."""
+
+    def __init__(self, summer: Callable[[int, int], Summer], rows: int, columns: int) -> None:
+        super().__init__()
+        self._summer, self._turn, self._taken = summer(rows, columns), -1, list[Array]()
+
+    def add(self, rows: Array, deltas: Array) -> list[Array]:
+        self._summer.add(rows, deltas)
         return []
 
     def drain(self, turn: Array) -> list[Array]:
-        """Clear the rows whose last value is not zero, and give their ids and values to all who ask in this turn."""
-        if self._summed[0] != turn[0]:
-            rows = np.flatnonzero(self.values[:, -1])
-            self._summed = int(turn[0]), [rows, self.values[rows]]
-            self.values[rows] = 0
-        return self._summed[1]
+        """Give the same ids and totals to all who ask in this turn."""
+        if self._turn != turn[0]:
+            self._turn, self._taken = int(turn[0]), list(self._summer.take())
+        return self._taken
 
+
+Kind = Callable[[int, int], Shard]
+"""Makes a shard of some rows and columns."""
 
 _shards: dict[str, Shard] = {}
 
 
-def create(key: str, rows: int, columns: int, dask_worker: Any = None) -> None:
-    _shards[key] = Shard(rows, columns)
+def create(key: str, kind: Kind, rows: int, columns: int, dask_worker: Any = None) -> None:
+    _shards[key] = kind(rows, columns)
     if dask_worker is not None:
         dask_worker.handlers["oocore_table"] = _handle
 
@@ -58,7 +86,8 @@ def serve(key: str, request: str, arrays: list[Array]) -> list[Array] | None:
     if (shard := _shards.get(key)) is None:
         return None
     with shard.lock:
-        return {"get": shard.get, "add": shard.add, "drain": shard.drain}[request](*arrays)  # type: ignore[operator,no-any-return]
+        answer: list[Array] = getattr(shard, request)(*arrays)
+    return answer
 
 
 async def _handle(key: str, request: str, arrays: list[Any], relayed: bool) -> dict[str, Any]:
@@ -72,6 +101,8 @@ def pack(arrays: list[Array], relayed: bool) -> list[Any]:
 
 
 def unpack(packed: list[Any]) -> list[Array]:
-    return [
+    """The arrays are writable and aligned, so that a kernel is compiled for one type."""
+    arrays = (
         item if isinstance(item, np.ndarray) else np.frombuffer(item[2], item[0]).reshape(item[1]) for item in packed
-    ]
+    )
+    return [np.require(array, requirements=["C", "A", "W"]) for array in arrays]

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from oocore.cluster.session import Cluster, current_client
 from oocore.cluster.sharding import Sharded
+from oocore.cluster.shards import Values
 from oocore.errors import OocoreError, OptionError
 from oocore.options import PathLike, Work
 from oocore.store.location import Location
@@ -34,7 +35,7 @@ class _Table:
             cluster = Cluster(client, Work())
             owners = [worker.address for worker in cluster.workers()]
             cluster.check_versions()
-        self._rows = Sharded(self.shape[0], int(np.prod(self.shape[1:])), client, owners)
+        self._rows = Sharded(Values, (self.shape[0], int(np.prod(self.shape[1:]))), client, owners)
         if start is not None:
             self._rows.add(np.arange(len(start)), start, sync=True)
 

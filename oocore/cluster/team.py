@@ -14,6 +14,8 @@ from oocore.cluster import ledger
 from oocore.cluster.ledger import Sums
 from oocore.cluster.resident import residence, stop_if_closed
 from oocore.cluster.session import Cluster, ClusterGoneError, Pending, Worker
+from oocore.cluster.sharding import Sharded
+from oocore.cluster.shards import Summer, Totals
 from oocore.errors import OocoreError
 from oocore.store.corpus import Partition
 
@@ -39,6 +41,9 @@ class Learner(ABC):
     @abstractmethod
     def train(self, round: Round, visits: Iterator[Visit]) -> Iterator[tuple[Partition, Sums]]:
         """One thread's work. Several run at once."""
+
+    def end_round(self) -> None:  # noqa: B027
+        """For a worker with no part in an update. Like any first call, it checks that the round was covered."""
 
 
 @dataclass
@@ -116,7 +121,7 @@ class Team:
     def __init__(self, cluster: Cluster, attempt: int, workers: list[Worker]) -> None:
         self.cluster, self.attempt, self.workers = cluster, attempt, workers
         self._under_way: dict[Worker, tuple[list[int], list[Pending]]] = {}
-        self.resources = ExitStack()
+        self._resources = ExitStack()
 
     @property
     def threads(self) -> int:
@@ -125,6 +130,13 @@ class Team:
     def install(self, worker: Worker, build: Callable[..., Any], *inputs: Pending) -> Pending:
         """Give a worker the learner that `build` returns."""
         return self.cluster.submit(partial(load_model, self.attempt, build), *inputs, on=worker.address)
+
+    def totals(self, summer: Callable[[int, int], Summer], shape: tuple[int, int], owners: list[Worker]) -> Sharded:
+        """A table for the workers' contributions to meet in, which lasts as long as the attempt."""
+        addresses = [owner.address for owner in owners]
+        table = Sharded(partial(Totals, summer), shape, self.cluster.client, addresses, self.cluster.run)
+        self._resources.callback(table.close)
+        return table
 
     def begin(self, round: Round, visits: list[Visit], fixed_shares: bool) -> None:
         """Deal out the visits. A worker's threads take its share as they fall free, unless shares are fixed."""
@@ -157,6 +169,13 @@ class Team:
         task = _Call(self.attempt, method, constants, None if covered is None else sorted(covered))
         return self.cluster.submit(task, *inputs, after=[*after, *tasks], on=worker.address)
 
+    def meet(self, combine: Callable[..., Any], calls: Sequence[Pending]) -> Pending:
+        """One task between every worker's call and every worker's next, so that a graph grows only as the team does.
+
+        It runs within the team: if an outsider died with it, Dask would repeat the calls.
+        """
+        return self.cluster.submit(combine, *calls, on=self.workers[0].address)
+
     def wait(self, futures: Sequence[Pending], watch: Callable[[], object] = lambda: None) -> list[Any]:
         def check() -> None:
             self.check_present()
@@ -170,7 +189,7 @@ class Team:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """Withdraw waiting tasks and free the attempt's tables. A lost worker is the real cause of any failure."""
         self._under_way.clear()
-        self.resources.close()
+        self._resources.close()
         if isinstance(error, OocoreError | OSError) and not isinstance(error, AttemptLostError | ClusterGoneError):
             self.check_present()
 

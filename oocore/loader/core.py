@@ -16,6 +16,7 @@ from oocore.loader import workers
 from oocore.loader.batches import Failed, Maker, Order
 from oocore.loader.planning import Buffer, Planner
 from oocore.options import LoaderOptions, LoaderWork, checked, takes, values
+from oocore.pipelines import paired, pipelined
 from oocore.store.corpus import check_offsets, read_entries
 from oocore_kernels.arrays import Array
 from oocore_kernels.batching import gather
@@ -37,6 +38,7 @@ class Loader:
         source = open_corpus(corpus) if isinstance(corpus, str | os.PathLike) else corpus
         self._corpus = source if isinstance(source, Corpus) else None
         _check_together(chosen, source)
+        chosen.shard = _shard(chosen.shard)
         subset, edges, draws = _subset(chosen.subset, len(source)), np.array([0, len(source)]), None
         if self._corpus is not None:
             edges = np.array([0, *(part.stop_document for part in plan(source._store, chosen.partition_size, 2**16))])
@@ -63,22 +65,15 @@ class Loader:
         if self._begun:  # The last loop was left early.
             self.set_epoch(self._epoch + 1)
         self._begun, options = True, self._options
-        placed: list[tuple[int, int]] = []
+        with ExitStack() as stack:
 
-        def noted(orders: Iterator[Order]) -> Iterator[Order]:
-            for order in orders:
-                placed.append((order.epoch, order.number))
-                yield order
+            def made(orders: Iterator[Order]) -> Iterator[Any]:
+                return stack.enter_context(closing(workers.results(self._maker, orders, options)))
 
-        with (
-            closing(self._orders(self._epoch, self._batch)) as orders,
-            closing(workers.results(self._maker, noted(orders), options)) as results,
-        ):
-            for result in results:
-                self._epoch, number = placed.pop(0)
-                self._batch = number + 1
+            for order, result in paired(stack.enter_context(closing(self._orders(self._epoch, self._batch))), made):
+                self._epoch, self._batch = order.epoch, order.number + 1
                 if isinstance(result, Failed):
-                    self._fail(result, number)
+                    self._fail(result, order.number)
                 elif result is not None:
                     yield result if options.post_fn is None else options.post_fn(result)
         self.set_epoch(self._epoch + 1)
@@ -124,7 +119,7 @@ class Loader:
             loaded = map(self._load, self._wanted(epoch, skip))
             if options.threads or options.processes or options.client is not None:  # Read the next buffer meanwhile.
                 submit = stack.enter_context(workers.on_threads(self._load, 1, max(options.timeout, 300)))
-                loaded = workers.pipelined(submit, self._wanted(epoch, skip), 1)  # type: ignore[assignment]
+                loaded = pipelined(submit, self._wanted(epoch, skip), 1)  # type: ignore[assignment]
             for (epoch, first, buffer), content in loaded:
                 documents = np.concatenate(buffer.runs)[buffer.order]
                 for number, (start, stop) in enumerate(pairwise(buffer.cuts.tolist()), first):
@@ -188,28 +183,23 @@ def _subset(numbers: Any, size: int) -> Array | None:
 
 
 def _check_together(options: LoaderWork, source: Any) -> None:
-    corpus, shard = isinstance(source, Corpus), options.shard
-    ranked = (
-        isinstance(shard, tuple | list)
-        and len(shard) == 2
-        and all(isinstance(part, int | np.integer) for part in shard)
-    )
-    faults = {
-        "shard must be (rank, world), with rank from 0 to world - 1": not (ranked and 0 <= shard[0] < shard[1]),
-        "Choose one of threads, processes and client": sum(
-            map(bool, [options.threads, options.processes, options.client])
-        )
-        > 1,
-        "drop_last is for batches of batch_size documents, not max_tokens": options.drop_last and options.max_tokens,
-        "batch_fn and post_fn must be functions": not all(
-            fn is None or callable(fn) for fn in (options.batch_fn, options.post_fn)
-        ),
-        "Skip-gram pairs need a text corpus": options.kind == "skipgram" and not (corpus and source.kind == "tokens"),
-        "Loader takes a corpus, or a sequence with a batch_fn": not corpus
-        and not (options.batch_fn and hasattr(source, "__getitem__")),
-        "max_tokens, max_length and group_by_length need a corpus": not corpus
-        and (options.max_tokens or options.max_length or options.group_by_length),
-    }
-    if fault := next((message for message, holds in faults.items() if holds), None):
-        raise OptionError(f"{fault}.")
-    options.shard = int(shard[0]), int(shard[1])
+    if sum(map(bool, [options.threads, options.processes, options.client])) > 1:
+        raise OptionError("Choose one of threads, processes and client.")
+    if options.drop_last and options.max_tokens:
+        raise OptionError("drop_last is for batches of batch_size documents, not max_tokens.")
+    if not all(function is None or callable(function) for function in (options.batch_fn, options.post_fn)):
+        raise OptionError("batch_fn and post_fn must be functions.")
+    if options.kind == "skipgram" and not (isinstance(source, Corpus) and source.kind == "tokens"):
+        raise OptionError("Skip-gram pairs need a text corpus.")
+    if not isinstance(source, Corpus):
+        if not (options.batch_fn and hasattr(source, "__getitem__")):
+            raise OptionError("Loader takes a corpus, or a sequence with a batch_fn.")
+        if options.max_tokens or options.max_length or options.group_by_length:
+            raise OptionError("max_tokens, max_length and group_by_length need a corpus.")
+
+
+def _shard(given: Any) -> tuple[int, int]:
+    match given:
+        case [int() | np.integer() as rank, int() | np.integer() as world] if 0 <= rank < world:
+            return int(rank), int(world)
+    raise OptionError("shard must be (rank, world), with rank from 0 to world - 1.")

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import time
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,6 +12,7 @@ from oocore.errors import OocoreError
 from oocore.loader.batches import Failed, Maker, Order
 from oocore.loader.processes import ProcessPool, portable
 from oocore.options import LoaderWork, Work
+from oocore.pipelines import pipelined
 
 Submit = Callable[[Any], Callable[[], Any]]
 """Starts work on an item, and returns a function that waits for its result."""
@@ -23,16 +23,6 @@ def stuck(timeout: float) -> OocoreError:
         f"A worker gave no batch for {timeout:g} seconds. batch_fn may be stuck on a lock or on slow storage, or the "
         "machine may be short of memory. Raise timeout= if it is only slow, or try without workers to see where."
     )
-
-
-def pipelined(submit: Submit, items: Iterable[Any], ahead: int) -> Iterator[Any]:
-    pending: deque[Callable[[], Any]] = deque()
-    for item in items:
-        pending.append(submit(item))
-        if len(pending) > ahead:
-            yield pending.popleft()()
-    while pending:
-        yield pending.popleft()()
 
 
 @contextmanager

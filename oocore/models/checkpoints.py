@@ -72,7 +72,7 @@ class Checkpoints:
     def open(self) -> None:
         """Make the folder this run's."""
         if self.latest is None:
-            self._remove(lambda name: name != _LABEL)
+            _remove(self.folder, lambda name: name != _LABEL)
         self.folder.make_folder()
         self.label.write(b"oocore resumes a run from this folder. Delete it if the run is not needed.\n")
 
@@ -89,16 +89,13 @@ class Checkpoints:
         with new_store(self.folder / name, "checkpoint", durable=self.lasting) as new:
             new.commit(write(new.draft), self._identity | vars(position) | {"picked": self.picked})
         self.latest = open_store(self.folder / name)
-        self._remove(lambda other: "state-" in other and other != name)
+        _remove(self.folder, lambda other: "state-" in other and other != name)
 
     def drop_weights_before(self, epoch: int) -> None:
-        self._remove(lambda name: name.startswith("weights-") and int(name[8:]) < epoch)
+        _remove(self.folder, lambda name: name.startswith("weights-") and int(name[8:]) < epoch)
 
     def discard(self) -> None:
         discard(self.folder)
-
-    def _remove(self, chosen: Callable[[str], bool]) -> None:
-        _remove(self.folder, chosen)
 
 
 def _remove(folder: Location, chosen: Callable[[str], bool]) -> None:

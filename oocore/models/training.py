@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import accumulate
 from typing import Any, ClassVar
 
@@ -16,7 +17,7 @@ from oocore.errors import DivergenceError, OocoreError, size_text, warn
 from oocore.models.checkpoints import Checkpoints, Position
 from oocore.store.corpus import Partition
 from oocore.store.root import Store
-from oocore.store.writing import Draft
+from oocore.store.writing import Description, Draft
 
 PARTITIONS_PER_THREAD = 128
 """The most in a round, so that its graph is bounded and a checkpoint is never far off."""
@@ -45,12 +46,20 @@ class Job(ABC):
         """In partitions."""
 
     @abstractmethod
-    def update(self, team: Team, round: Round, visits: list[Visit]) -> list[Pending]:
+    def update(self, team: Team, round: Round) -> list[Pending]:
         """The tasks that end a round."""
+
+    def write_state(self, team: Team, draft: Draft) -> dict[str, Description]:
+        """Write a checkpoint's arrays."""
+        arrays: dict[str, Description] = team.wait([team.call(team.workers[0], "write_state", draft)])[0]
+        return arrays
 
     def record(self, sums: Sums) -> dict[str, float]:
         """An epoch's entry in the history."""
         return sums.losses()
+
+    def end_epoch(self, checkpoints: Checkpoints, epoch: int) -> None:  # noqa: B027
+        """Called once the run can no longer go back to before the end of this epoch."""
 
     def finished(self, history: list[dict[str, float]]) -> bool:
         return len(history) >= self.epochs
@@ -120,7 +129,7 @@ class Run:
             for round, visits, watch in self.rounds(
                 team, title, job.order(epoch), job.round_length(team), self.position.visited
             ):
-                team.wait(job.update(team, round, visits), watch)
+                team.wait(job.update(team, round), watch)
                 self.position.visited += len(visits)
                 joined = not self.cluster.in_process and team.has_newcomers()
                 if not round.closes_epoch and self._saving and (joined or time.monotonic() - saved >= self._every):
@@ -136,7 +145,7 @@ class Run:
             self.cluster.progress.say(f"{title}  {self._note(sums)}  {rate:.2f}M entries/s")
             if self._saving:
                 saved = self._save(team)
-            self.checkpoints.drop_weights_before(epoch)
+            job.end_epoch(self.checkpoints, epoch)
             if joined and not job.finished(self.position.history):
                 return False
         return True
@@ -166,8 +175,5 @@ class Run:
         return "  ".join(f"{name.replace('holdout_', 'held-out ')} {value:.4f}" for name, value in figures.items())
 
     def _save(self, team: Team) -> float:
-        def write(draft: Draft) -> Any:
-            return team.wait([team.call(team.workers[0], "write_state", draft)])[0]
-
-        self.checkpoints.save(self.position, write)
+        self.checkpoints.save(self.position, partial(self._job.write_state, team))
         return time.monotonic()

@@ -1,5 +1,6 @@
 """Runs on real worker processes, with real kills."""
 
+import json
 import os
 import signal
 import subprocess
@@ -72,6 +73,20 @@ def test_a_stopped_run_resumes_to_the_same_bits(themed, tmp_path, at_round, name
         resumed = make(name, **options).fit(themed)
         np.testing.assert_array_equal(weights(resumed), weights(whole))
         assert resumed.history_ == [pytest.approx(epoch, rel=1e-12) for epoch in whole.history_]
+
+
+@pytest.mark.parametrize("name", ["lda", "online"])
+def test_a_checkpoint_within_an_epoch_holds_every_workers_statistics_once(themed, tmp_path, at_round, processes, name):
+    whole = make(name, client=processes).fit(themed)
+    options = {"client": processes, "checkpoint": tmp_path / "run", "checkpoint_every": 0, "resume": True}
+    at_round(6, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        make(name, **options).fit(themed)
+    assert json.loads(next((tmp_path / "run").glob("state-*/zarr.json")).read_text())["attributes"]["oocore"]["visited"]
+    at_round(1, lambda: None)
+    resumed = make(name, **options).fit(themed)
+    np.testing.assert_allclose(resumed._statistics.sum(), whole._statistics.sum(), rtol=1e-5)
+    np.testing.assert_allclose(weights(resumed), weights(whole), atol=1e-3)
 
 
 def test_a_checkpoint_is_never_used_for_another_run_or_dropped_unasked(themed, convert, tmp_path, client):

@@ -27,12 +27,14 @@ from oocore_kernels.cpu.simd import (
     where_positive,
     zeros,
 )
-from oocore_kernels.cpu.topics import drain
+from oocore_kernels.cpu.tallies import count_terms, drain
 from oocore_kernels.lda import DISCOUNT, FLOOR, Bags, Settings, Topics
 from oocore_kernels.pointers import Pointer, advance, pointer, prefetch
 
 _GROUP = 8
 """Entries taken together: their dots are summed across lanes, and divided, as one vector."""
+_MOST_TERMS = 2**15
+"""A float32 sum stays accurate for this many terms, and for those of one more batch."""
 
 
 class _Scratch(NamedTuple):
@@ -63,12 +65,10 @@ class _Document(NamedTuple):
 class Pass:
     """One thread's pass over documents, with fixed topics. If it is `learning`, it sums their statistics in float32."""
 
-    DOCUMENTS_PER_DRAIN: float = 2**15
-    """A float32 sum gets one term from each document, and stays accurate for this many."""
-
     def __init__(self, topics: Topics, settings: Settings, learning: bool) -> None:
         self._topics, self._settings = topics, settings
         self._statistics = table(len(topics.weights) * learning, settings.topics)
+        self._terms = np.zeros(len(self._statistics), np.int64)
 
     def infer(self, batches: Iterable[tuple[Bags, Array]]) -> Iterator[tuple[float, float]]:
         """Fit each batch's table of gamma, a row a document. Yields the loss of its counts and held-out counts."""
@@ -82,6 +82,8 @@ class Pass:
             np.arange(_GROUP),
         )
         scratch.rows[0, : self._settings.topics] = 1
+        if len(self._terms):
+            count_terms(bags.words, self._terms)
         # Whole groups are read past a document's end, and masked.
         words, counts, held = (_with_slack(array) for array in bags[1:])
         bags = Bags(bags.indptr, words, counts, held[: len(bags.held)])
@@ -89,7 +91,11 @@ class Pass:
 
     def drain_into(self, total: Array) -> None:
         """Move the statistics so far into a float64 table."""
-        drain(self._statistics, total)
+        drain(self._statistics, self._terms, 1, total)
+
+    def relieve_into(self, total: Array) -> None:
+        """Move only the sums that would soon lose accuracy. Call it after each batch."""
+        drain(self._statistics, self._terms, _MOST_TERMS, total)
 
 
 def _with_slack(array: Array) -> Array:

@@ -1,52 +1,124 @@
-"""Merging replicas of a table. A change is a row of deltas, and then their squared norm."""
+"""Merging replicas of a padded table.
+
+A change travels as a row of int8: four bytes of a float32 step size, and then each dimension in whole steps. The
+rounding is at most 1/254 of the row's largest delta, far below the noise of the training that made it.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from oocore_kernels.arrays import Array
-from oocore_kernels.compiling import kernel
-from oocore_kernels.cpu.simd import LANES, absolute, load, total, zeros
-from oocore_kernels.pointers import advance, pointer
+from oocore_kernels.arrays import Array, table
+from oocore_kernels.compiling import inline, kernel
+from oocore_kernels.cpu.simd import LANES, absolute, largest, load, maximum, store, total, zeros
+from oocore_kernels.pointers import Pointer, advance, pointer, row_of
+
+BOLDNESS = 1.5
+"""How far replicas that agree may move a row, as a multiple of their mean change."""
+
+_HEAD = 4
+_LEAST: Any = np.float32(1e-30)
+
+
+def change_width(dim: int) -> int:
+    return _HEAD + dim + -dim % 4
 
 
 def changes(current: Array, base: Array, dim: int) -> tuple[Array, Array]:
-    """The rows in which two padded tables differ, and their changes."""
-    rows, result = np.empty(len(base), np.int64), np.empty((len(base), dim + 1), np.float32)
-    count = _changes(current, base, rows, result)
-    return rows[:count], result[:count]
+    """The rows in which two tables differ, and their changes."""
+    rows, packed = np.empty(len(base), np.int64), np.empty((len(base), change_width(dim)), np.int8)
+    count = _changes(current, base, table(1, dim), rows, packed, packed.view(np.float32))
+    return rows[:count], packed[:count]
+
+
+def take_steps(current: Array, base: Array, rows: Array, packed: Array) -> None:
+    """Move rows of `base` by their changes, and make `current` the same."""
+    _take_steps(current, base, rows, packed, packed.view(np.float32))
+
+
+class Merger:
+    """For each row, the sum S of replicas' changes and the sum Q of their squared norms."""
+
+    def __init__(self, rows: int, width: int) -> None:
+        self._sums, self._squares, self._width = table(rows, width - _HEAD), np.zeros(rows, np.float32), width
+
+    def add(self, rows: Array, packed: Array) -> None:
+        _add(self._sums, self._squares, rows, packed, packed.view(np.float32), table(1, self._width))
+
+    def take(self) -> tuple[Array, Array]:
+        """Clear the rows that changed, and return them with the changes S * min(1, BOLDNESS * Q / |S|^2).
+
+        So deltas that disagree add up, and those that agree are damped.
+        """
+        rows = np.flatnonzero(self._squares)
+        packed = np.empty((len(rows), self._width), np.int8)
+        _take(self._sums, self._squares, rows, packed, packed.view(np.float32))
+        return rows, packed
+
+
+@inline
+def _measure(values: Pointer, stride: int) -> tuple[float, float]:
+    """The largest magnitude, and the squared norm. Only the second is sure to show a NaN."""
+    peaks, squares = zeros(1), zeros(1)
+    for lane in range(0, stride, LANES):
+        value = load(values, lane)
+        peaks = maximum(absolute(value), peaks)
+        squares += value * value
+    return largest(peaks), total(squares)
+
+
+@inline
+def _pack(values: Pointer, peak: Any, squared: float, packed: Array, index: int) -> Any:
+    """Write a row's steps, and return their size; NaN if the row has diverged."""
+    size, steps = max(peak, _LEAST) / np.float32(127), advance(row_of(packed, index), _HEAD)
+    inverse = np.float32(1) / size
+    for column in range(packed.shape[1] - _HEAD):
+        steps[column] = np.int32(np.rint(values[column] * inverse))
+    return size if squared < np.inf else np.float32(np.nan)
 
 
 @kernel
-def _changes(current: Array, base: Array, rows: Array, result: Array) -> int:
-    count, dim, stride = 0, result.shape[1] - 1, base.shape[1]
+def _changes(current: Array, base: Array, scratch: Array, rows: Array, packed: Array, sizes: Array) -> int:
+    count, delta = 0, pointer(scratch)
     for row in range(len(base)):
-        now, before = advance(pointer(current), row * stride), advance(pointer(base), row * stride)
-        squares, sizes = zeros(1), zeros(1)
-        for lane in range(0, stride, LANES):
-            delta = load(now, lane) - load(before, lane)
-            squares += delta * delta
-            sizes += absolute(delta)
-        if total(sizes) != 0:
-            into = advance(pointer(result), count * (dim + 1))
-            for column in range(dim):
-                into[column] = now[column] - before[column]
-            rows[count], into[dim] = row, max(total(squares), 1e-30)
+        for lane in range(0, base.shape[1], LANES):
+            store(delta, lane, load(row_of(current, row), lane) - load(row_of(base, row), lane))
+        peak, squared = _measure(delta, base.shape[1])
+        if peak > 0 or squared != 0:
+            rows[count], sizes[count, 0] = row, _pack(delta, peak, squared, packed, count)
             count += 1
     return count
 
 
-def damping(summed: Array, boldness: float) -> Array:
-    """min(1, c Q / |S|^2) for summed changes: deltas that disagree add up, and those that agree are damped."""
-    agreed = np.einsum("ij,ij->i", summed[:, :-1], summed[:, :-1])
-    return np.minimum(1, boldness * summed[:, -1] / np.maximum(agreed, 1e-30))  # type: ignore[no-any-return]
+@kernel
+def _add(sums: Array, squares: Array, rows: Array, packed: Array, sizes: Array, scratch: Array) -> None:
+    delta = pointer(scratch)
+    for index in range(len(rows)):
+        steps, size, into = advance(row_of(packed, index), _HEAD), sizes[index, 0], row_of(sums, rows[index])
+        for column in range(packed.shape[1] - _HEAD):
+            delta[column] = np.float32(steps[column]) * size
+        for lane in range(0, sums.shape[1], LANES):
+            store(into, lane, load(into, lane) + load(delta, lane))
+        squares[rows[index]] += _measure(delta, sums.shape[1])[1] + _LEAST
 
 
 @kernel
-def take_steps(current: Array, base: Array, rows: Array, summed: Array, factors: Array) -> None:
-    """Move rows of `base` by their damped changes, and make `current` the same."""
+def _take(sums: Array, squares: Array, rows: Array, packed: Array, sizes: Array) -> None:
     for index in range(len(rows)):
-        start, step = rows[index] * base.shape[1], advance(pointer(summed), index * summed.shape[1])
-        now, before, factor = advance(pointer(current), start), advance(pointer(base), start), factors[index]
-        for column in range(summed.shape[1] - 1):
-            before[column] += step[column] * factor
-        for column in range(summed.shape[1] - 1):
-            now[column] = before[column]
+        summed = row_of(sums, rows[index])
+        peak, squared = _measure(summed, sums.shape[1])
+        damping = min(1.0, BOLDNESS * squares[rows[index]] / (squared + _LEAST))
+        sizes[index, 0], squares[rows[index]] = _pack(summed, peak, squared, packed, index) * damping, 0
+        for lane in range(0, sums.shape[1], LANES):
+            store(summed, lane, zeros(1))
+
+
+@kernel
+def _take_steps(current: Array, base: Array, rows: Array, packed: Array, sizes: Array) -> None:
+    for index in range(len(rows)):
+        steps, size = advance(row_of(packed, index), _HEAD), sizes[index, 0]
+        now, before = row_of(current, rows[index]), row_of(base, rows[index])
+        for column in range(packed.shape[1] - _HEAD):
+            before[column] += np.float32(steps[column]) * size
+        for lane in range(0, base.shape[1], LANES):
+            store(now, lane, load(before, lane))

@@ -3,32 +3,24 @@
 import numpy as np
 
 from oocore_kernels.arrays import Array, as_table, table
-from oocore_kernels.compiling import inline, kernel
+from oocore_kernels.compiling import kernel
 from oocore_kernels.cpu.functions import digamma, exp, log
 from oocore_kernels.cpu.simd import LANES, largest, load, maximum, splat, store, total, where_positive, zeros
 from oocore_kernels.lda import FLOOR, Topics
-from oocore_kernels.pointers import Pointer, advance, pointer
+from oocore_kernels.pointers import pointer, row_of
 
 _LEAST_MEAN = 1e-20
 """Times FLOOR, still a normal float32."""
 
 
 @kernel
-def drain(part: Array, whole: Array) -> None:
-    """Add a float32 table to a float64 one, and clear it."""
-    source, sink = pointer(part), pointer(whole)
-    for index in range(part.size):
-        sink[index] += source[index]
-        source[index] = 0
-
-
-@kernel
 def blend(counts: Array, keep: float, statistics: Array) -> None:
-    """Scale a float32 table, and add a float64 one to it."""
+    """Scale a float32 table, and move a float64 one into it."""
     old, new = pointer(counts), pointer(statistics)
     for index in range(counts.size):
         mixed = keep * old[index] + new[index]
         old[index] = mixed if mixed > _LEAST_MEAN else 0  # Denormal numbers are slow.
+        new[index] = 0
 
 
 @kernel
@@ -39,7 +31,7 @@ def extrapolate(counts: Array, previous: Array, momentum: float, softness: float
     """
     stride = counts.shape[1]
     for word in range(len(counts)):
-        now, before, into = _row(counts, word), _row(previous, word), _row(ahead, word)
+        now, before, into = row_of(counts, word), row_of(previous, word), row_of(ahead, word)
         wanted, reached = zeros(1), zeros(1)
         for lane in range(0, stride, LANES):
             count = load(now, lane)
@@ -65,16 +57,11 @@ def topic_tables(counts: Array, alpha: Array, eta: float, variational: bool) -> 
     return Topics(weights, means, padded_alpha, scale)
 
 
-@inline
-def _row(rows: Array, index: int) -> Pointer:
-    return advance(pointer(rows), index * rows.shape[1])
-
-
 @kernel
 def _add_columns(counts: Array, totals: Array) -> None:
     for word in range(len(counts)):
         for topic in range(counts.shape[1]):
-            pointer(totals)[topic] += _row(counts, word)[topic]
+            pointer(totals)[topic] += row_of(counts, word)[topic]
 
 
 @kernel
@@ -82,18 +69,18 @@ def _fill_means(counts: Array, eta: float, scale: Array, means: Array) -> None:
     for word in range(len(counts)):
         for lane in range(0, counts.shape[1], LANES):
             scales = load(pointer(scale), lane)
-            mean = maximum(_LEAST_MEAN, (load(_row(counts, word), lane) + eta) * scales)
-            store(_row(means, word), lane, where_positive(scales, mean, 0.0))
+            mean = maximum(_LEAST_MEAN, (load(row_of(counts, word), lane) + eta) * scales)
+            store(row_of(means, word), lane, where_positive(scales, mean, 0.0))
 
 
 @kernel
 def _fill_weights(counts: Array, eta: float, totals: Array, weights: Array) -> None:
     """exp(E[log p(word | topic)]), with each row scaled to a peak of 1 so that small priors cannot underflow it."""
     for word in range(len(counts)):
-        row, peak = _row(weights, word), splat(-np.inf)
+        row, peak = row_of(weights, word), splat(-np.inf)
         for lane in range(0, counts.shape[1], LANES):
             mass = load(pointer(totals), lane)
-            logs = where_positive(mass, digamma(load(_row(counts, word), lane) + eta) - digamma(mass), -np.inf)
+            logs = where_positive(mass, digamma(load(row_of(counts, word), lane) + eta) - digamma(mass), -np.inf)
             store(row, lane, logs)
             peak = maximum(peak, logs)
         top = largest(peak)

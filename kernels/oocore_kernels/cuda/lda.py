@@ -18,9 +18,6 @@ from oocore_kernels.lda import DISCOUNT, FLOOR, Bags, Settings, Topics
 class Pass:
     """A pass over documents, with fixed topics. If it is `learning`, it sums their statistics on the device."""
 
-    DOCUMENTS_PER_DRAIN = math.inf
-    """The float32 sums of each launch are moved into a float64 table there."""
-
     def __init__(self, topics: Topics, settings: Settings, learning: bool) -> None:
         weights, alpha, scale = map(cuda.to_device, (topics.weights, topics.alpha, topics.scale))
         self._topics = Topics(weights, cuda.to_device(topics.means) if settings.variational else weights, alpha, scale)
@@ -48,6 +45,9 @@ class Pass:
         """Move the statistics so far into a float64 table."""
         total += self._total.copy_to_host()
         self._total.copy_to_device(np.zeros(total.shape))
+
+    def relieve_into(self, total: Array) -> None:
+        """Nothing has to move early: each launch's float32 sums go into a float64 table on the device."""
 
 
 @launchable

@@ -2,27 +2,29 @@
 
 import math
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from oocore.cluster.session import Pending, Worker
-from oocore.cluster.team import Round, Team, Visit
+from oocore.cluster.team import Round, Team
 from oocore.corpus.partitions import plan
 from oocore.errors import OocoreError
+from oocore.models.checkpoints import Checkpoints
 from oocore.models.inference import most_documents
-from oocore.models.lda.learner import LDALearner, Setup, add_tallies
+from oocore.models.lda.learner import LDALearner, Setup
 from oocore.models.training import PARTITIONS_PER_THREAD, Job, Run, check_fits, shuffled
 from oocore.options import LDAOptions
 from oocore.store.corpus import Partition
 from oocore.store.root import MARKER, Store, open_store
 from oocore.store.staging import new_store
-from oocore.store.writing import finish_all
-from oocore_kernels.arrays import padded
+from oocore.store.writing import Description, Draft, finish_all
+from oocore_kernels.arrays import Array, padded
+from oocore_kernels.cpu.tallies import Tally
 
 _ONLINE_FROM = 2**23
 """Entries. Below this, a pass is so quick that updates within it cost more than they gain."""
-_FAN_IN = 4
 _STALL = 1e-4
 """A held-out loss that falls by less than this many nats has not improved."""
 
@@ -62,14 +64,19 @@ class LDAJob(Job):
         words, topics = len(self._setup.word_ids), self._setup.settings.topics
 
         def needs(worker: Worker) -> int:
-            """Counts, two more tables and a float64 tally; a table for each thread; and tallies on their way."""
-            return 4 * words * padded(topics) * (6 + worker.threads + 6 * (len(team.workers) > 1))
+            """Counts, two more tables and a float64 tally; a table for each thread; a shard, and rows on their way."""
+            exchange = 2 + 3 / len(team.workers) if len(team.workers) > 1 else 0
+            return int(4 * words * padded(topics) * (6 + worker.threads + exchange))
 
         check_fits(
             team.workers, needs, f"{words:,} words and {topics} topics", "Lower --topics or --threads, or set --min-df."
         )
-        setup = team.cluster.share(self._setup)
-        team.wait([team.install(worker, partial(LDALearner, state), setup) for worker in team.workers])
+        setup, first = team.cluster.share(self._setup), team.workers[0]
+        totals = team.totals(Tally, (words, topics), team.workers) if len(team.workers) > 1 else None
+        team.wait(
+            [team.install(each, partial(LDALearner, state, each is first, totals), setup) for each in team.workers]
+        )
+        self._turns, self._tallying = count(), False
 
     def order(self, epoch: int) -> list[Partition]:
         return shuffled(self.partitions, self._setup.seed, epoch) if self._setup.online else self.partitions
@@ -81,17 +88,29 @@ class LDAJob(Job):
         rounds = max(round(len(self._setup.corpus.arrays["indices"]) / self._picked["update_every"]), 1)
         return max(round(len(self.partitions) / rounds), 1)
 
-    def update(self, team: Team, round: Round, visits: list[Visit]) -> list[Pending]:
+    def update(self, team: Team, round: Round) -> list[Pending]:
+        self._tallying = not (self._setup.online or round.closes_epoch)
+        if self._tallying:
+            return [team.call(worker, "end_round") for worker in team.workers]
+        pooled = self._pool(team, team.workers)
+        return [team.call(worker, "update_topics", after=pooled[worker]) for worker in team.workers]
+
+    def _pool(self, team: Team, takers: list[Worker]) -> dict[Worker, list[Pending]]:
+        """For each taker, the tasks after which its tally is that of all the workers."""
         if len(team.workers) == 1:
-            return [team.call(team.workers[0], "update_topics", round)]
-        tallies = [(worker, team.call(worker, "collect_statistics")) for worker in team.workers]
-        while len(tallies) > 1:
-            groups = [tallies[at : at + _FAN_IN] for at in range(0, len(tallies), _FAN_IN)]
-            tallies = [
-                (group[0][0], team.cluster.submit(add_tallies, *(tally for _, tally in group), on=group[0][0].address))
-                for group in groups
-            ]
-        return [team.call(worker, "update_topics", round, inputs=[tallies[0][1]]) for worker in team.workers]
+            return {taker: [] for taker in takers}
+        sums = team.meet(add_sums, [team.call(worker, "send_statistics") for worker in team.workers])
+        turn = next(self._turns)
+        return {taker: [team.call(taker, "fetch_statistics", turn, inputs=[sums])] for taker in takers}
+
+    def write_state(self, team: Team, draft: Draft) -> dict[str, Description]:
+        if self._tallying:
+            team.wait(self._pool(team, team.workers[:1])[team.workers[0]])
+        return super().write_state(team, draft)
+
+    def end_epoch(self, checkpoints: Checkpoints, epoch: int) -> None:
+        if self._setup.settings.warm:
+            checkpoints.drop_weights_before(epoch)
 
     def finished(self, history: list[dict[str, float]]) -> bool:
         if history and self._setup.holdout and ("holdout_loss" not in history[0] or not history[0]["loss"]):
@@ -121,3 +140,7 @@ class LDAJob(Job):
                 ids = {"doc_ids": self._setup.corpus.arrays["ids"]} if "ids" in self._setup.corpus.arrays else {}
                 new.commit(finish_all(writers, pieces, team.cluster.map) | new.draft.write(ids), {})
         self.documents = open_store(target, "documents")
+
+
+def add_sums(*sums: Array) -> Array:
+    return sum(sums[1:], sums[0])

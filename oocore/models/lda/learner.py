@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oocore.cluster.ledger import Sums
+from oocore.cluster.sharding import Sharded
 from oocore.cluster.team import Learner, Round, Visit
 from oocore.corpus.partitions import as_bags
-from oocore.models.cache import PartitionCache, paired
+from oocore.models.cache import PartitionCache
 from oocore.models.devices import check_card, kernels
 from oocore.models.inference import token_counts
 from oocore.models.lda import prior, start
 from oocore.models.lda.encoder import NOTHING_HELD, final_settings, proportions
+from oocore.pipelines import paired
 from oocore.store import spill
 from oocore.store.corpus import Documents, Partition, read_documents
 from oocore.store.location import Location
@@ -22,8 +24,9 @@ from oocore.store.root import Store
 from oocore.store.writing import ArrayWriter, Description, Draft, Written
 from oocore_kernels.arrays import Array, as_table, table
 from oocore_kernels.bags import hold_out
+from oocore_kernels.cpu.tallies import Tally
 from oocore_kernels.cpu.topics import blend, extrapolate, topic_tables
-from oocore_kernels.lda import Bags, Settings
+from oocore_kernels.lda import Bags, Settings, Topics
 
 _MOMENTUM, _SOFTNESS = 0.85, 0.3
 _UPDATES_BEFORE_ALPHA = 4
@@ -52,65 +55,57 @@ class Setup(NamedTuple):
     candidates: tuple[Array, Documents]  # for the topics to start from
 
 
-class Tally(NamedTuple):
-    """What documents have contributed. Both are float64, and add up."""
-
-    statistics: Array  # (words, padded topics)
-    sums: Array  # the evidence for alpha, and then the tokens
-
-
-def add_tallies(first: Tally, *others: Tally) -> Tally:
-    return Tally(*(sum(arrays[1:], arrays[0]) for arrays in zip(first, *others, strict=True)))
-
-
 class LDALearner(Learner):
-    def __init__(self, state: Store | None, setup: Setup) -> None:
-        self._setup, self._lock, self._topics = setup, threading.Lock(), setup.settings.topics
+    def __init__(self, state: Store | None, first: bool, totals: Sharded | None, setup: Setup) -> None:
+        """`totals` is where the statistics of several workers meet. The first one takes up a checkpoint's."""
+        self._setup, self._totals, self._lock, self._topics = setup, totals, threading.Lock(), setup.settings.topics
         self._counts = table(len(setup.word_ids), self._topics)
         check_card(setup.device, 5 * self._counts.nbytes, f"{len(self._counts):,} words and {self._topics} topics")
         self._momentum = not (setup.online or setup.settings.variational)
         self._previous = table(len(setup.word_ids) * self._momentum, self._topics)
         self._alpha, self._updates = np.full(self._topics, setup.alpha), np.zeros(1, np.int64)
-        self._tally = Tally(np.zeros(self._counts.shape), np.zeros(self._topics + 2))
-        self._earlier: Tally | None = None  # from this epoch's earlier rounds, on all workers
+        # What documents have added since the last update. The sums are the evidence for alpha, and then the tokens.
+        self._tally, self._sums = Tally(len(setup.word_ids), self._topics), np.zeros(self._topics + 2)
         rows = np.full(len(setup.corpus.arrays["words"]), -1, np.int32)
         rows[setup.word_ids] = np.arange(len(setup.word_ids))
         if state is None:
             numbers, documents = setup.candidates
             start.initialize(self._counts[:, : self._topics], _bags(setup, rows, documents, numbers), setup.seed)
         else:
-            self._earlier = Tally(*map(np.zeros_like, self._tally)) if "round_sums" in state.arrays else None
-            for name, into in self._state().items():
+            for name, into in self._state(first and "round_sums" in state.arrays).items():
                 into[:] = state.arrays[name].read()
-        self._prepare_tables()
+        self._tables: Topics | None = None
         self._partitions = PartitionCache(partial(_decode, setup, rows))
         self._pass = kernels(setup.device, "lda").Pass
         self._writers: dict[str, ArrayWriter] = {}
         self._written: list[tuple[str, Written]] = []
 
-    def _state(self) -> dict[str, Array]:
+    def _state(self, with_tally: bool) -> dict[str, Array]:
         state = {"statistics": self._counts[:, : self._topics], "alpha": self._alpha, "updates": self._updates}
         if self._momentum:
             state["previous_statistics"] = self._previous[:, : self._topics]
-        if self._earlier:
-            state |= {"round_statistics": self._earlier.statistics[:, : self._topics], "round_sums": self._earlier.sums}
+        if with_tally:
+            state |= {"round_statistics": self._tally.values[:, : self._topics], "round_sums": self._sums}
         return state
 
-    def _prepare_tables(self, look_ahead: bool = True) -> None:
+    def _current_tables(self) -> Topics:
+        """Made by the first thread to need them after an update. Only training looks ahead."""
         setup, counts = self._setup, self._counts
-        if self._momentum and look_ahead and self._updates[0] > 1:
-            counts = table(*counts.shape)
-            extrapolate(self._counts, self._previous, _MOMENTUM, _SOFTNESS * setup.eta, counts)
-        self._tables: Any = None  # Freed before the next are made.
-        self._tables = topic_tables(counts, self._alpha, setup.eta, setup.settings.variational)
+        with self._lock:
+            if self._tables is None:
+                if self._momentum and not self._writers and self._updates[0] > 1:
+                    counts = table(*counts.shape)
+                    extrapolate(self._counts, self._previous, _MOMENTUM, _SOFTNESS * setup.eta, counts)
+                self._tables = topic_tables(counts, self._alpha, setup.eta, setup.settings.variational)
+            return self._tables
 
     def train(self, round: Round, visits: Iterator[Visit]) -> Iterator[tuple[Partition, Sums]]:
         if self._writers:
             yield from self._describe(visits)
             return
-        setup, sums, documents = self._setup, np.zeros(self._topics + 2), 0
+        setup, sums = self._setup, np.zeros(self._topics + 2)
         warm = setup.settings.warm and round.epoch > 0
-        kernel = self._pass(self._tables, setup.settings._replace(warm=warm), True)
+        kernel = self._pass(self._current_tables(), setup.settings._replace(warm=warm), True)
         weights = partial(self._last_weights, round) if warm else self._no_weights
         batches = (
             (partition, bags, weights(partition))
@@ -127,14 +122,12 @@ class LDALearner(Learner):
                 sums[:-1] += prior.evidence(filled, self._alpha, setup.settings.variational)
             tokens, held = (float(counts.sum(dtype=np.float64)) for counts in (bags.counts, bags.held))
             sums[-1] += tokens
-            if (documents := documents + len(gamma)) >= kernel.DOCUMENTS_PER_DRAIN:
-                with self._lock:
-                    kernel.drain_into(self._tally.statistics)
-                documents = 0
+            with self._lock:
+                kernel.relieve_into(self._tally.values)
             yield partition, Sums(loss, tokens, held_loss, held, partition.entries)
         with self._lock:
-            kernel.drain_into(self._tally.statistics)
-            self._tally.sums[:] += sums
+            kernel.drain_into(self._tally.values)
+            self._sums += sums
 
     def _no_weights(self, partition: Partition) -> Array:
         return table(partition.stop_document - partition.first_document, self._topics)
@@ -144,30 +137,32 @@ class LDALearner(Learner):
         file = self._setup.folder / f"weights-{round.epoch - 1}" / str(partition.number)
         return as_table(spill.get(file, np.float32, 0, size).reshape(-1, self._topics))
 
-    def collect_statistics(self) -> Tally:
-        tally, self._tally = self._tally, Tally(*(np.zeros(array.shape) for array in self._tally))
-        return tally
+    def send_statistics(self) -> Array:
+        """Move this worker's tally to where all meet. Returns the sums that go with it."""
+        assert self._totals
+        self._totals.add(*self._tally.take(), sync=False)
+        self._totals.flush()
+        sums, self._sums = self._sums, np.zeros_like(self._sums)
+        return sums
 
-    def update_topics(self, round: Round, total: Tally | None = None) -> None:
-        """`total` is from all the workers; a worker that is alone uses its own."""
-        setup, tally = self._setup, total or self._tally
-        tally, self._earlier = add_tallies(tally, self._earlier) if self._earlier else tally, None
-        if not (setup.online or round.closes_epoch):
-            self._earlier = tally if total else Tally(*map(np.copy, tally))
-        elif tally.sums[-1] > 0:
-            rate = self._forgetting(tally.sums[-1]) if setup.online else 1.0
+    def fetch_statistics(self, turn: int, sums: Array) -> None:
+        """Once all workers have sent theirs, take the total as this worker's tally."""
+        assert self._totals
+        for rows, totals in self._totals.drain(turn):
+            self._tally.add(rows, totals)
+        self._sums += sums
+
+    def update_topics(self) -> None:
+        setup, evidence, tokens = self._setup, self._sums[:-1], self._sums[-1]
+        if tokens > 0:
+            rate, self._tables = self._forgetting(tokens) if setup.online else 1.0, None
             if self._momentum:
                 self._counts, self._previous = self._previous, self._counts
-            blend(self._counts, 1 - rate, np.require(tally.statistics, requirements=["C", "W"]))
+            blend(self._counts, 1 - rate, self._tally.values)
             self._updates += 1
             if setup.learn_alpha and self._updates[0] > _UPDATES_BEFORE_ALPHA:
-                self._alpha += rate * (
-                    prior.improved(self._alpha, tally.sums[:-1], setup.settings.variational) - self._alpha
-                )
-            self._prepare_tables()
-        if total is None:
-            for array in self._tally:
-                array.fill(0)
+                self._alpha += rate * (prior.improved(self._alpha, evidence, setup.settings.variational) - self._alpha)
+        self._sums.fill(0)
 
     def _forgetting(self, tokens: float) -> float:
         """The share of the statistics that an online update drops before it adds its own.
@@ -180,11 +175,10 @@ class LDALearner(Learner):
 
     def begin_describing(self, writers: dict[str, ArrayWriter]) -> None:
         """From now on, rounds write each document's topics, from all its tokens, and learn nothing."""
-        self._writers = writers
-        self._prepare_tables(look_ahead=False)
+        self._writers, self._tables = writers, None
 
     def _describe(self, visits: Iterator[Visit]) -> Iterator[tuple[Partition, Sums]]:
-        kernel = self._pass(self._tables, final_settings(*self._setup.settings[:3]), False)
+        kernel = self._pass(self._current_tables(), final_settings(*self._setup.settings[:3]), False)
         decoded = self._partitions.decoded(visits, self._setup.device)
         batches = ((partition, _whole(bags), self._no_weights(partition)) for (partition, _), bags in decoded)
         for (partition, bags, gamma), _ in _inferred(kernel, batches):
@@ -202,7 +196,7 @@ class LDALearner(Learner):
         return written
 
     def write_state(self, draft: Draft) -> dict[str, Description]:
-        return draft.write(self._state())
+        return draft.write(self._state(self._sums[-1] > 0))
 
     def result(self) -> tuple[Array, Array]:
         return self._counts[:, : self._topics].copy(), self._alpha.copy()

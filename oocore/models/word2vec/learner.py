@@ -12,19 +12,17 @@ from oocore.cluster.ledger import Sums
 from oocore.cluster.sharding import Sharded
 from oocore.cluster.team import Learner, Round, Visit
 from oocore.errors import DivergenceError
-from oocore.models.cache import PartitionCache, paired
+from oocore.models.cache import PartitionCache
 from oocore.models.devices import check_card, kernels
+from oocore.models.word2vec.merging import Replica
 from oocore.models.word2vec.start import Given
 from oocore.options import Word2VecOptions
+from oocore.pipelines import paired
 from oocore.store.corpus import Partition, read_documents
 from oocore.store.root import Store
 from oocore.store.writing import Description, Draft
 from oocore_kernels import word2vec
 from oocore_kernels.arrays import Array, padded, table
-from oocore_kernels.cpu.replicas import changes, damping, take_steps
-
-BOLDNESS = 1.5
-"""How far replicas that agree may move a row, as a multiple of their mean change."""
 
 _ROWS_AT_ONCE = 2**14
 
@@ -56,7 +54,7 @@ class Word2VecLearner(Learner):
     def __init__(
         self, seat: Seat, state: Store | None, setup: Setup, leader: shared_memory.Handle | None = None
     ) -> None:
-        self._setup, self._merges, options, words = setup, seat.merges, setup.options, len(setup.counts)
+        self._setup, options, words = setup, setup.options, len(setup.counts)
         self._handle, shape = None, (2 * words, padded(options.dim))
         if seat.shared:
             memory, self._handle = (
@@ -68,7 +66,7 @@ class Word2VecLearner(Learner):
         self._inputs, self._outputs = self._tables[:words], self._tables[words:]
         if leader is None:
             self._restore(state) if state else self._initialize()
-        self._base = self._tables.copy() if seat.merges else self._tables[:0]
+        self._replica = seat.merges and Replica(self._tables, options.dim, seat.merges)
         hierarchical = setup.tree is not None
         cbow, shared = options.architecture == "cbow", bool(options.share_negatives) and not hierarchical
         sizes = int(options.dim), int(options.window), int(options.negative)
@@ -134,27 +132,14 @@ class Word2VecLearner(Learner):
                 raise self._diverged()
             yield partition, Sums(loss, examples, entries=partition.entries)
 
-    def end_round(self) -> None:
-        """Nothing is left to do, once the round is known to be covered."""
-
-    def send_changes(self) -> int:
-        """Returns the bytes sent."""
-        assert self._merges
+    def send_changes(self) -> None:
+        assert self._replica
         self._trainer.synchronize()
-        sent = 0
-        for start in range(0, len(self._tables), 4 * _ROWS_AT_ONCE):
-            some = slice(start, start + 4 * _ROWS_AT_ONCE)
-            rows, deltas = changes(self._tables[some], self._base[some], self._setup.options.dim)
-            self._merges.add(rows + start, deltas, sync=False)
-            sent += rows.nbytes + deltas.nbytes
-        self._merges.flush()
-        return sent
+        self._replica.send_changes()
 
     def merge_changes(self, round: Round) -> None:
-        assert self._merges
-        for rows, summed in self._merges.drain(round.number):
-            summed = np.require(summed, requirements=["C", "W"])
-            take_steps(self._tables, self._base, rows, summed, damping(summed, BOLDNESS))
+        assert self._replica
+        self._replica.merge_changes(round.number)
         self._trainer.refresh()
 
     def write_state(self, draft: Draft) -> dict[str, Description]:

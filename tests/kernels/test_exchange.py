@@ -1,0 +1,71 @@
+"""What workers send each other: replicas' changes and LDA's statistics."""
+
+import numpy as np
+import pytest
+
+from oocore_kernels.arrays import as_table, table
+from oocore_kernels.cpu import lda, replicas
+from oocore_kernels.cpu.tallies import Tally
+from oocore_kernels.cpu.topics import topic_tables
+from oocore_kernels.lda import Bags, Settings
+
+
+def merged(base, deltas):
+    dim = base.shape[1]
+    merger, currents = replicas.Merger(len(base), replicas.change_width(dim)), [as_table(base + d) for d in deltas]
+    for current in currents:
+        merger.add(*replicas.changes(current, as_table(base), dim))
+    rows, steps = merger.take()
+    assert not len(merger.take()[0])
+    for current in currents:
+        replicas.take_steps(current, new_base := as_table(base), rows, steps)
+        np.testing.assert_array_equal(current, new_base)
+        assert not current[:, dim:].any()
+    return rows, currents[0][:, :dim]
+
+
+@pytest.mark.parametrize("dim", [1, 7, 16, 100])
+@pytest.mark.parametrize("count", [2, 8])
+def test_replicas_merge_by_the_rule_and_send_only_changed_rows(dim, count):
+    rng = np.random.default_rng(dim)
+    base = rng.normal(size=(200, dim)).astype(np.float32)
+    agreed = rng.normal(size=(200, dim)) * rng.choice([0, 3], (200, 1))
+    deltas = (rng.normal(size=(count, 200, dim)) + agreed) * (rng.random((count, 200, 1)) < 0.6)
+    deltas *= 10 ** rng.uniform(-2, 1, (200, 1)) * (np.arange(200) % 5 > 0)[:, None]
+    summed, squares = deltas.sum(axis=0), (deltas**2).sum(axis=(0, 2))
+    factors = np.minimum(1, 1.5 * squares / np.maximum((summed**2).sum(axis=1), 1e-300))
+    assert 20 < (factors[squares > 0] < 0.95).sum() < 140
+
+    rows, result = merged(base, deltas)
+    np.testing.assert_array_equal(rows, np.flatnonzero(squares))
+    rounding = 2 * np.abs(deltas).max(axis=2).sum(axis=0) / 254
+    assert (np.abs(result - base - summed * factors[:, None]).max(axis=1) <= rounding + 1e-6 * (squares > 0)).all()
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_replica_that_diverged_is_not_rounded_back_to_numbers(value):
+    deltas = np.zeros((2, 3, 20))
+    deltas[1, 2, 9] = value
+    assert np.isfinite(merged(np.ones((3, 20)), deltas)[1]).all(axis=1).tolist() == [True, True, False]
+
+
+def test_a_tally_sums_in_float64_and_gives_up_its_filled_rows():
+    tally, rows = Tally(5, 3), np.array([3, 1])
+    tally.add(rows, np.float32([[2**24, 0, 0], [0, 0, 1]]))
+    for _ in range(4):
+        tally.add(rows, np.float32([[1, 0, 0], [0, 0, 0]]))
+    assert [part.tolist() for part in tally.take()] == [[1, 3], [[0, 0, 1], [2**24 + 4, 0, 0]]]
+    assert not tally.values.any()
+
+
+def test_a_word_in_millions_of_documents_keeps_its_count():
+    documents, batches = 2**14, 200
+    bags = Bags(
+        np.arange(documents + 1), np.zeros(documents, np.int32), *np.split(np.full(documents, 0.6, "f"), [documents])
+    )
+    tables = topic_tables(as_table(np.ones((2, 2))), np.ones(2), 0.1, False)
+    kernel, total = lda.Pass(tables, Settings(2, False, 1, 0.0, False), True), np.zeros(tables.weights.shape)
+    for _ in kernel.infer([(bags, table(documents, 2))] * batches):
+        kernel.relieve_into(total)
+    kernel.drain_into(total)
+    np.testing.assert_allclose(total[0, :2], 0.3 * documents * batches, rtol=1e-3)
