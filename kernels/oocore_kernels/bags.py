@@ -5,6 +5,7 @@ import numpy as np
 from oocore_kernels.arrays import Array
 from oocore_kernels.compiling import kernel
 from oocore_kernels.hashing import random_bits
+from oocore_kernels.pointers import pointer
 
 _SAMPLED = 1024
 """Beyond this many occurrences in one entry, the rest are held out in the same proportion."""
@@ -16,7 +17,8 @@ def count_words(indptr: Array, words: Array, counts: Array, mapping: Array, size
     Empty `counts` means one for each token. Returns offsets, words in order of first use, and float64 counts.
     """
     offsets, distinct, totals = np.zeros_like(indptr), np.empty(len(words), np.int32), np.empty(len(words))
-    _count_words(indptr, words, counts.astype(np.float64), mapping, np.zeros(size, np.int64), offsets, distinct, totals)
+    ends = np.zeros(size + 1, np.int64)  # one past each word's last entry; the first is for dropped words
+    _count_words(indptr, words, counts.astype(np.float64), mapping, ends, offsets, distinct, totals)
     return offsets, distinct[: offsets[-1]].copy(), totals[: offsets[-1]]
 
 
@@ -33,15 +35,17 @@ def _count_words(
 ) -> None:
     size = 0
     for document in range(len(indptr) - 1):
+        first = size
         for entry in range(indptr[document], indptr[document + 1]):
-            word = mapping[words[entry]]
-            if word < 0:
-                continue
-            if ends[word] <= offsets[document]:
-                distinct[size], totals[size] = word, 0
-                size += 1
-                ends[word] = size
-            totals[ends[word] - 1] += counts[entry] if len(counts) else 1
+            # Begin an entry always and keep it only if it is new, because a branch here could not be predicted.
+            word = pointer(mapping)[pointer(words)[entry]]
+            end, kept = pointer(ends)[word + 1], int(word >= 0)
+            new = int(end <= first)
+            place = end - 1 + new * (size + 1 - end)
+            pointer(distinct)[size], pointer(totals)[size] = word, 0
+            pointer(totals)[place] += pointer(counts)[entry] if len(counts) else 1
+            pointer(ends)[word + 1] = (place + 1) * kept
+            size += new & kept
         offsets[document + 1] = size
 
 

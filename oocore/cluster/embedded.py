@@ -1,6 +1,7 @@
 """The cluster that oocore starts for itself. No other process can give it tasks."""
 
 import logging
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -21,6 +22,8 @@ _SETTINGS = {
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.pause": False,
     "distributed.worker.memory.terminate": False,
+    # With this set, malloc would map every large array afresh, and each partition would fault its pages in again.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
     # Neither the proxy nor the API: they would let other processes reach through the dashboard.
     "distributed.scheduler.http.routes": [
         "distributed.http.health",
@@ -29,6 +32,13 @@ _SETTINGS = {
     ],
     "distributed.worker.http.routes": ["distributed.http.health"],
 }
+_WORKER_VARIABLES = {*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"}
+"""Dask sets these in this process for its workers to inherit. Left set, they would slow the caller's own children."""
+
+
+def _forget_variables(names: set[str]) -> None:
+    for name in names:
+        os.environ.pop(name, None)
 
 
 @contextmanager
@@ -43,6 +53,8 @@ def embedded_client(processes: int, threads: int, memory_limit: int, dashboard: 
         # Ctrl-C reaches every process of a terminal, and only this one should answer it.
         transport["preload"] = ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"]
     with ExitStack() as stack:
+        if processes > 1:
+            stack.callback(_forget_variables, _WORKER_VARIABLES - set(os.environ))
         with dask.config.set(_SETTINGS), warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="distributed")
             cluster: Any = LocalCluster(

@@ -18,6 +18,8 @@ from oocore.cluster.sharding import Sharded
 from oocore.cluster.shards import Summer, Totals
 from oocore.errors import OocoreError
 from oocore.store.corpus import Partition
+from oocore.store.writing import Description, Draft
+from oocore_kernels.arrays import Array
 
 
 class AttemptLostError(OocoreError):
@@ -41,6 +43,13 @@ class Learner(ABC):
     @abstractmethod
     def train(self, round: Round, visits: Iterator[Visit]) -> Iterator[tuple[Partition, Sums]]:
         """One thread's work. Several run at once."""
+
+    @abstractmethod
+    def state(self) -> dict[str, Array]:
+        """What training can continue from."""
+
+    def write_state(self, draft: Draft) -> dict[str, Description]:
+        return draft.write(self.state())
 
     def end_round(self) -> None:  # noqa: B027
         """For a worker with no part in an update. Like any first call, it checks that the round was covered."""

@@ -184,7 +184,9 @@ class Estimator(Training, ABC):
                 checkpoints.discard()
             raise
 
-    def _train(self, cluster: Cluster, corpus: Corpus, job: Job, checkpoints: Checkpoints, device: str) -> Any:
+    def _train(
+        self, cluster: Cluster, corpus: Corpus, job: Job, checkpoints: Checkpoints, device: str
+    ) -> dict[str, Array]:
         run = Run(cluster, job, checkpoints, self.checkpoint_every)
         result = run.train(lambda: recruit(cluster, device))
         for name in [name for name in vars(self) if name.endswith("_") or name == "wv"]:

@@ -3,7 +3,6 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import accumulate
 from typing import Any, ClassVar
 
@@ -17,7 +16,8 @@ from oocore.errors import DivergenceError, OocoreError, size_text, warn
 from oocore.models.checkpoints import Checkpoints, Position
 from oocore.store.corpus import Partition
 from oocore.store.root import Store
-from oocore.store.writing import Description, Draft
+from oocore.store.writing import Draft
+from oocore_kernels.arrays import Array
 
 PARTITIONS_PER_THREAD = 128
 """The most in a round, so that its graph is bounded and a checkpoint is never far off."""
@@ -30,13 +30,14 @@ class Job(ABC):
     """What the loop needs to know of a model."""
 
     fixed_shares: ClassVar[bool]  # Each thread's partitions are decided beforehand.
+    learned: ClassVar[tuple[str, ...]]  # The arrays of a checkpoint that make the model.
     partitions: list[Partition]
     epochs: int
     title: str
 
     @abstractmethod
     def start(self, team: Team, state: Store | None) -> None:
-        """Install the learners. The first worker's must have `write_state` and `result`."""
+        """Install the learners."""
 
     @abstractmethod
     def order(self, epoch: int) -> list[Partition]: ...
@@ -49,10 +50,8 @@ class Job(ABC):
     def update(self, team: Team, round: Round) -> list[Pending]:
         """The tasks that end a round."""
 
-    def write_state(self, team: Team, draft: Draft) -> dict[str, Description]:
-        """Write a checkpoint's arrays."""
-        arrays: dict[str, Description] = team.wait([team.call(team.workers[0], "write_state", draft)])[0]
-        return arrays
+    def gather_state(self, team: Team) -> None:  # noqa: B027
+        """Before a checkpoint, bring all that it must hold to the first worker."""
 
     def record(self, sums: Sums) -> dict[str, float]:
         """An epoch's entry in the history."""
@@ -87,8 +86,8 @@ class Run:
         self._saving = checkpoints.lasting or not cluster.in_process
         self._entries = sum(partition.entries for partition in job.partitions)
 
-    def train(self, recruit: Callable[[], list[Worker]]) -> Any:
-        """Returns the first learner's `result`."""
+    def train(self, recruit: Callable[[], list[Worker]]) -> dict[str, Array]:
+        """Returns the job's `learned` arrays."""
         state = "stopped"
         try:
             result, state = self._attempts(recruit), "finished"
@@ -96,7 +95,7 @@ class Run:
             self._ledger.close(state)
         return result
 
-    def _attempts(self, recruit: Callable[[], list[Worker]]) -> Any:
+    def _attempts(self, recruit: Callable[[], list[Worker]]) -> dict[str, Array]:
         attempt = failures = 0
         if self.checkpoints.latest:
             self.cluster.progress.say(f"Resuming after {self.position.epoch} of {self._job.epochs} epochs.")
@@ -106,7 +105,7 @@ class Run:
                 with Team(self.cluster, attempt, recruit()) as team:
                     if self._attempt(team):
                         self._job.conclude(self, team)
-                        return team.wait([team.call(team.workers[0], "result")])[0]
+                        return self._learned(team)
             except (AttemptLostError, ShardLostError) as error:
                 failures = failures * (self.checkpoints.latest is start) + 1
                 if failures >= _MOST_FAILURES:
@@ -115,6 +114,13 @@ class Run:
             except DivergenceError:
                 self.checkpoints.discard()  # It could only lead here again.
                 raise
+
+    def _learned(self, team: Team) -> dict[str, Array]:
+        """From the last checkpoint if there is one, since a large model would swamp the scheduler on its way here."""
+        if state := self.checkpoints.latest:
+            return {name: state.arrays[name].read_whole() for name in self._job.learned}
+        [arrays] = team.wait([team.call(team.workers[0], "state")])
+        return {name: arrays[name].copy() for name in self._job.learned}
 
     def _attempt(self, team: Team) -> bool:
         """Train to the end; or, if workers join, to a checkpoint."""
@@ -175,5 +181,9 @@ class Run:
         return "  ".join(f"{name.replace('holdout_', 'held-out ')} {value:.4f}" for name, value in figures.items())
 
     def _save(self, team: Team) -> float:
-        self.checkpoints.save(self.position, partial(self._job.write_state, team))
+        def write(draft: Draft) -> Any:
+            return team.wait([team.call(team.workers[0], "write_state", draft)])[0]
+
+        self._job.gather_state(team)
+        self.checkpoints.save(self.position, write)
         return time.monotonic()

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ from oocore_kernels.arrays import Array
 
 CHUNK_VALUES = 2**18
 """A read decodes whole chunks, and each chunk costs a fixed millisecond: this balances the two."""
+_JOINS_PER_TASK = 8
+"""Scheduling a task takes longer than joining one chunk."""
 
 Range = tuple[int, int]
 Description = dict[str, Any]
@@ -79,13 +82,18 @@ class ArrayWriter:
         pieces, by_chunk = list(pieces), defaultdict(list)
         for fragment in sorted(fragment for piece in pieces for fragment in piece.fragments):
             by_chunk[fragment[0] // self._array.chunks[0]].append(fragment)
-        pieces += mapper(self.join_fragments, list(by_chunk.values()))
+        chunks = list(by_chunk.values())
+        groups = [chunks[at : at + _JOINS_PER_TASK] for at in range(0, len(chunks), _JOINS_PER_TASK)]
+        pieces += chain.from_iterable(mapper(self.join_fragments, groups))
         if sum(piece.rows for piece in pieces) != self.shape[0]:
             raise OocoreError(f"The pieces of {self.location.name} do not cover it. Did the input change meanwhile?")
         dtype = "string" if np.dtype(self.dtype).kind == "T" else np.dtype(self.dtype).name
         return {"shape": self.shape, "dtype": dtype, "digest": digest_text(sum(piece.digest for piece in pieces))}
 
-    def join_fragments(self, fragments: list[Range]) -> Written:
+    def join_fragments(self, chunks: list[list[Range]]) -> list[Written]:
+        return list(map(self._join, chunks))
+
+    def _join(self, fragments: list[Range]) -> Written:
         values = np.concatenate([spill.get(self._fragment(start), self.dtype) for start, _ in fragments])
         return self.write(fragments[0][0], values.reshape(-1, *self.shape[1:]))
 

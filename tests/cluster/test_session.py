@@ -19,7 +19,8 @@ def listening():
 
 
 @pytest.mark.parametrize("processes", [1, 2])
-def test_the_embedded_cluster_is_private_and_is_gone_afterwards(processes):
+def test_the_embedded_cluster_is_private_and_is_gone_afterwards(processes, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     before = listening()
     with connect(Work(processes=processes, threads=1, progress=True)) as cluster:
         assert {address.ip for address in listening() - before} == {"127.0.0.1"}
@@ -30,6 +31,7 @@ def test_the_embedded_cluster_is_private_and_is_gone_afterwards(processes):
             with pytest.raises((OSError, TypeError)):
                 Client(address.replace("tls", "tcp"), timeout=1)
     assert listening() <= before
+    assert "OMP_NUM_THREADS" not in os.environ
     assert not any(map(psutil.pid_exists, pids - {os.getpid()}))
 
 

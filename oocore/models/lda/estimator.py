@@ -70,13 +70,14 @@ class LDA(Estimator, LDAOptions):
                     self, corpus.n_entries, len(kept), threads, device
                 )
                 job = LDAJob(self._setup(corpus, kept, picked, device, checkpoints.folder), self, picked)
-                self._statistics, self.alpha_ = self._train(cluster, corpus, job, checkpoints, device)
+                state = self._train(cluster, corpus, job, checkpoints, device)
+        self._statistics, self.alpha_ = state["statistics"], state["alpha"]
         self.words_, self.word_counts_, self._word_ids = (
             [corpus.words[word] for word in kept],
             corpus.word_counts[kept],
             kept,
         )
-        self.dropped_words_ = [corpus.words[word] for word in np.setdiff1d(np.arange(corpus.n_words), kept)]
+        self.dropped_words_ = [corpus.words[word] for word in np.delete(np.arange(corpus.n_words), kept)]
         self._documents: dict[str, Any] = dict(job.documents.arrays)
         if _is_matrix(X):
             self._documents = {name: array.read() for name, array in self._documents.items()}
@@ -141,7 +142,7 @@ class LDA(Estimator, LDAOptions):
         """Topics x words. Each row sums to 1."""
         weights = np.add(self._statistics.T, self.eta_, dtype=np.float64, order="C")
         weights /= weights.sum(axis=1, keepdims=True)
-        return weights  # type: ignore[no-any-return]
+        return weights
 
     @cached_property
     def topic_shares_(self) -> Array:

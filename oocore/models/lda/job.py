@@ -19,7 +19,7 @@ from oocore.options import LDAOptions
 from oocore.store.corpus import Partition
 from oocore.store.root import MARKER, Store, open_store
 from oocore.store.staging import new_store
-from oocore.store.writing import Description, Draft, finish_all
+from oocore.store.writing import finish_all
 from oocore_kernels.arrays import Array, padded
 from oocore_kernels.cpu.tallies import Tally
 
@@ -54,6 +54,7 @@ def pick(options: LDAOptions, entries: int, words: int, threads: int, device: st
 
 class LDAJob(Job):
     fixed_shares = True  # So that float32 sums group the same way in every run.
+    learned = "statistics", "alpha"
 
     def __init__(self, setup: Setup, options: LDAOptions, picked: dict[str, Any]) -> None:
         self._setup, self._picked, self.epochs, self._patience = setup, picked, options.epochs, options.patience
@@ -103,10 +104,9 @@ class LDAJob(Job):
         turn = next(self._turns)
         return {taker: [team.call(taker, "fetch_statistics", turn, inputs=[sums])] for taker in takers}
 
-    def write_state(self, team: Team, draft: Draft) -> dict[str, Description]:
+    def gather_state(self, team: Team) -> None:
         if self._tallying:
             team.wait(self._pool(team, team.workers[:1])[team.workers[0]])
-        return super().write_state(team, draft)
 
     def end_epoch(self, checkpoints: Checkpoints, epoch: int) -> None:
         if self._setup.settings.warm:

@@ -21,7 +21,7 @@ from oocore.store import spill
 from oocore.store.corpus import Documents, Partition, read_documents
 from oocore.store.location import Location
 from oocore.store.root import Store
-from oocore.store.writing import ArrayWriter, Description, Draft, Written
+from oocore.store.writing import ArrayWriter, Written
 from oocore_kernels.arrays import Array, as_table, table
 from oocore_kernels.bags import hold_out
 from oocore_kernels.cpu.tallies import Tally
@@ -72,7 +72,7 @@ class LDALearner(Learner):
             numbers, documents = setup.candidates
             start.initialize(self._counts[:, : self._topics], _bags(setup, rows, documents, numbers), setup.seed)
         else:
-            for name, into in self._state(first and "round_sums" in state.arrays).items():
+            for name, into in self._unpadded(first and "round_sums" in state.arrays).items():
                 into[:] = state.arrays[name].read()
         self._tables: Topics | None = None
         self._partitions = PartitionCache(partial(_decode, setup, rows))
@@ -80,7 +80,7 @@ class LDALearner(Learner):
         self._writers: dict[str, ArrayWriter] = {}
         self._written: list[tuple[str, Written]] = []
 
-    def _state(self, with_tally: bool) -> dict[str, Array]:
+    def _unpadded(self, with_tally: bool) -> dict[str, Array]:
         state = {"statistics": self._counts[:, : self._topics], "alpha": self._alpha, "updates": self._updates}
         if self._momentum:
             state["previous_statistics"] = self._previous[:, : self._topics]
@@ -195,11 +195,8 @@ class LDALearner(Learner):
         written, self._written = self._written, []
         return written
 
-    def write_state(self, draft: Draft) -> dict[str, Description]:
-        return draft.write(self._state(self._sums[-1] > 0))
-
-    def result(self) -> tuple[Array, Array]:
-        return self._counts[:, : self._topics].copy(), self._alpha.copy()
+    def state(self) -> dict[str, Array]:
+        return self._unpadded(self._sums[-1] > 0)
 
 
 def _inferred(kernel: Any, batches: Iterator[_Batch]) -> Iterator[tuple[_Batch, tuple[float, float]]]:

@@ -35,6 +35,7 @@ def _merge_interval(tokens: int, words: int, replicas: int, threads: int) -> int
 
 class Word2VecJob(Job):
     fixed_shares = False
+    learned = "vectors", "output_vectors"
 
     def __init__(self, cluster: Cluster, setup: Setup, replication: Replication, picked: dict[str, Any]) -> None:
         self._setup, self._replication, self._picked, self.epochs = setup, replication, picked, setup.options.epochs

@@ -20,7 +20,6 @@ from oocore.options import Word2VecOptions
 from oocore.pipelines import paired
 from oocore.store.corpus import Partition, read_documents
 from oocore.store.root import Store
-from oocore.store.writing import Description, Draft
 from oocore_kernels import word2vec
 from oocore_kernels.arrays import Array, padded, table
 
@@ -94,19 +93,19 @@ class Word2VecLearner(Learner):
                 into[given.rows, : options.dim] = given.values
 
     def _restore(self, state: Store) -> None:
-        for name, into in self._state().items():
+        for name, into in self._unpadded().items():
             for start, stop in state.arrays[name].chunk_ranges():
                 into[start:stop] = state.arrays[name].read(start, stop)
 
-    def _state(self) -> dict[str, Array]:
+    def _unpadded(self) -> dict[str, Array]:
         dim, nodes = self._setup.options.dim, len(self._outputs) - (self._setup.tree is not None)
         return {"vectors": self._inputs[:, :dim], "output_vectors": self._outputs[:nodes, :dim]}
 
-    def _checked_state(self) -> dict[str, Array]:
+    def state(self) -> dict[str, Array]:
         self._trainer.synchronize()
         if not np.isfinite([self._tables.min(), self._tables.max()]).all():
             raise self._diverged()
-        return self._state()
+        return self._unpadded()
 
     def _diverged(self) -> DivergenceError:
         return DivergenceError(f"Training diverged: the loss ran away. Lower --lr from {self._setup.options.lr:g}.")
@@ -141,12 +140,6 @@ class Word2VecLearner(Learner):
         assert self._replica
         self._replica.merge_changes(round.number)
         self._trainer.refresh()
-
-    def write_state(self, draft: Draft) -> dict[str, Description]:
-        return draft.write(self._checked_state())
-
-    def result(self) -> dict[str, Array]:
-        return {name: values.copy() for name, values in self._checked_state().items()}
 
 
 class _Decoder:
