@@ -46,7 +46,7 @@ class Loader:
                 draws = keep_thresholds(source.word_counts, chosen.sample), alias_table(source.word_counts**0.75)
         edges = edges if subset is None else np.unique(np.searchsorted(subset, edges))
         plain = LoaderOptions(**values(chosen, LoaderOptions))
-        self._planner = Planner(plain, edges, subset, self._lengths)
+        self._planner = Planner(plain, edges, subset, lambda run: _lengths(self._offsets(run), run))
         self._maker = Maker(plain, chosen.batch_fn, source if self._corpus is None else None, draws)
         content = (
             getattr(self._corpus, "fingerprint", len(source)),
@@ -145,9 +145,6 @@ class Loader:
         store = self._corpus._store
         return check_offsets(store, store.arrays["indptr"].read_nearby(int(run[0]), int(run[-1]) + 2))
 
-    def _lengths(self, run: Array) -> Array:
-        return np.diff(self._offsets(run))[run - run[0]]  # type: ignore[no-any-return]
-
     def _load(self, wanted: tuple[int, int, Buffer]) -> tuple[tuple[int, int, Buffer], _Loaded | None]:
         if self._corpus is None:
             return wanted, None
@@ -156,12 +153,17 @@ class Loader:
             offsets = self._offsets(run)
             parts.append(read_entries(self._corpus._store, int(offsets[0]), int(offsets[-1])))
             starts.append(offsets[run - run[0]] - offsets[0] + base)
-            lengths.append(np.diff(offsets)[run - run[0]])
+            lengths.append(_lengths(offsets, run))
             base += len(parts[-1][0])
         indices, data = zip(*parts, strict=True)
         counts = None if data[0] is None else np.concatenate(data).astype(np.float32)
         sizes = np.minimum(np.concatenate(lengths), self._options.max_length or 2**62)
         return wanted, (np.concatenate(starts)[buffer.order], sizes[buffer.order], np.concatenate(indices), counts)
+
+
+def _lengths(offsets: Array, run: Array) -> Array:
+    lengths: Array = np.diff(offsets)[run - run[0]]
+    return lengths
 
 
 def _rows(content: _Loaded, some: slice) -> tuple[Array, Array, Array | None]:

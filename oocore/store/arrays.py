@@ -12,6 +12,7 @@ from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from oocore.errors import OocoreError
+from oocore.store.chunks import LocalChunks
 from oocore.store.location import Location
 from oocore.store.spill import TEXT
 from oocore_kernels.arrays import Array
@@ -56,7 +57,8 @@ class StoredArray:
         self._recent: tuple[int, Array] = 0, np.empty(0)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_zarr"} | {"_recent": (0, np.empty(0))}
+        state = {name: value for name, value in vars(self).items() if name not in ("_zarr", "_local")}
+        return state | {"_recent": (0, np.empty(0))}
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -74,6 +76,10 @@ class StoredArray:
             raise OocoreError(f"{location}/zarr.json is damaged: it should describe {self.shape} of {self.dtype}.")
         return array
 
+    @cached_property
+    def _local(self) -> LocalChunks | None:
+        return LocalChunks.of((self.store / self.name).url, self._zarr) if self.store.local else None
+
     @property
     def chunk_rows(self) -> int:
         return int(self._zarr.chunks[0])
@@ -87,7 +93,14 @@ class StoredArray:
         return self.read(start, stop)[:, *rest]
 
     def read(self, start: int = 0, stop: int | None = None) -> Array:
-        stop = len(self) if stop is None else stop
+        start, stop, _ = slice(start, stop).indices(len(self))
+        values = self._local.read(start, stop) if self._local and start < stop else None
+        if values is None:
+            values = self._read_by_zarr(start, stop)
+        self._check_not_replaced()
+        return values
+
+    def _read_by_zarr(self, start: int, stop: int) -> Array:
         array = self._zarr
         try:
             values: Array = array[start:stop]
@@ -96,7 +109,6 @@ class StoredArray:
             chunks = range(start // self.chunk_rows, -(-stop // self.chunk_rows))
             fault = next(filter(None, map(self.fault, chunks)), f"cannot read {self.name}: {error}")
             raise OocoreError(f"{self.store}: {fault}. `oocore verify` lists all the damage.") from error
-        self._check_not_replaced()
         return values
 
     def read_whole(self) -> Array:

@@ -5,10 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zarr
+from zarr.codecs import BytesCodec, Crc32cCodec
 
 import oocore
 from oocore import OocoreError
 from oocore.store.location import Location
+from oocore.store.root import open_store
 from oocore.store.staging import new_store
 
 
@@ -84,3 +86,25 @@ def test_pieces_of_any_size_and_order_make_the_same_array(tmp_path, shape):
         digests.add(description["digest"])
         np.testing.assert_array_equal(zarr.open_array(tmp_path / "out/values")[:], values)
     assert len(digests) == 1
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(1000,), (333, 3)])
+def test_local_chunks_are_read_without_zarr_as_zarr_reads_them(tmp_path, shape, dtype):
+    rng = np.random.default_rng(0)
+    with new_store(Location.of(tmp_path / "out"), "documents") as new:
+        writer = new.draft.array("values", shape, dtype, chunk=64)
+        new.commit({"values": writer.finish([writer.write(0, rng.normal(0, 1e6, shape))])}, {})
+    stored, expected = (
+        open_store(Location.of(tmp_path / "out")).arrays["values"],
+        zarr.open_array(tmp_path / "out/values"),
+    )
+    for start, stop in [(0, shape[0]), *np.sort(rng.integers(0, shape[0], (30, 2))).tolist()]:
+        np.testing.assert_array_equal(stored._local.read(start, stop), expected[start:stop], strict=True)
+
+
+@pytest.mark.parametrize("encoding", [{}, {"serializer": BytesCodec(endian="big"), "compressors": [Crc32cCodec()]}])
+def test_an_array_that_another_tool_encoded_anew_is_still_read_right(path, encoding):
+    values = zarr.open_array(path / "indices")[:]
+    zarr.create_array(path / "indices", data=values, chunks=(1000,), overwrite=True, **encoding)
+    assert oocore.open_corpus(path).document(70_000).tolist() == list(range(7))
