@@ -75,7 +75,9 @@ def run(sizes: Sizes) -> Iterator[str]:
             "cuda", word2vec.Settings(sizes.dim, 5, 5, *mode), *word2vec_problem(sizes.dim, [0, 1, sizes.length + 9, 2])
         )
     for variational in (False, True):
-        check_lda("cuda", lda.Settings(sizes.topics, variational, 3, 0.0, False), [0, 1, 11, 8])
+        check_lda(
+            "cuda", lda.Settings(sizes.topics, variational, 3, 0.0, False), [0, 1, 11, 8], look_ahead=not variational
+        )
     bandwidth = _bandwidth(min(sizes.words * 1000, 2**26))
     yield f"On {cards()[0]}, every kernel matches the reference. A copy moves {bandwidth / 1e9:.0f} GB/s."
 

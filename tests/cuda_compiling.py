@@ -9,8 +9,8 @@ import numpy as np
 
 from oocore_kernels import lda, word2vec
 from oocore_kernels.arrays import table
-from oocore_kernels.cpu.topics import topic_tables
 from oocore_kernels.cuda import lda as cuda_lda
+from oocore_kernels.cuda import topics as cuda_topics
 from oocore_kernels.cuda import word2vec as cuda_word2vec
 from oocore_kernels.cuda.runtime import cuda
 from tests.kernel_checks import MODES, word2vec_problem
@@ -47,18 +47,37 @@ def launches_of(name):
     stand_ins = {
         "kernel_for": lambda *settings: _Recorder(real(*settings), launches),
         "Feeder": lambda: _Recorder(None, launches),
-        "multiprocessors": lambda: 1,
-    }
+    } | ({} if module is cuda_lda else {"multiprocessors": lambda: 1})
     with patch.multiple(module, **stand_ins), patch.object(cuda, "to_device", np.asarray):
         if module is cuda_word2vec:
             model, batch = word2vec_problem(100, [5])
             list(module.Trainer(model, word2vec.Settings(100, 5, 5, *MODES[name]), 1).train([batch]))
             return launches
-        settings, ones = lda.Settings(50, name == "lda-vb", 10, 0.0, False), np.ones(1, np.float32)
-        with patch.object(module, "widen", _Recorder(module.widen, launches)):
-            kernel = module.Pass(topic_tables(table(3, 50), np.ones(50), 0.1, settings.variational), settings, True)
-            list(kernel.infer([(lda.Bags(np.arange(2), np.zeros(1, np.int32), ones, ones), table(1, 50))]))
-        return launches
+        return _lda_launches(name == "lda-vb", launches)
+
+
+class _OnHost(np.ndarray):
+    def copy_to_host(self):
+        return np.array(self)
+
+
+def _lda_launches(variational, launches):
+    """The pass comes first, and then the update's kernels."""
+    names, others = ["widen", "blend", "extrapolate", "add_columns", "fill_means", "fill_weights"], []
+    stand_ins = {name: _Recorder(getattr(cuda_topics, name), others) for name in names}
+    with (
+        patch.multiple(cuda_topics, multiprocessors=lambda: 1, **stand_ins),
+        patch.multiple(cuda, device_array=np.zeros, synchronize=lambda: None, to_device=lambda a: a.view(_OnHost)),
+    ):
+        model = cuda_topics.Model(lda.State(table(3, 50), table(3, 50), np.zeros((3, 64))), 0.1, variational)
+        model.prepare(np.ones(50), look_ahead=not variational)
+        ones, kernel = np.ones(1, np.float32), cuda_lda.Pass(model, lda.Settings(50, variational, 10, 0.0, False), True)
+        list(kernel.infer([(lda.Bags(np.arange(2), np.zeros(1, np.int32), ones, ones), table(1, 50))]))
+        model.update(0.5)
+    return [
+        (kernel, [np.asarray(value) if isinstance(value, _OnHost) else value for value in arguments])
+        for kernel, arguments in launches + others
+    ]
 
 
 def compiled(kernel, arguments, capability):

@@ -5,8 +5,7 @@ from importlib import import_module
 import numpy as np
 
 from oocore_kernels import lda, word2vec
-from oocore_kernels.arrays import as_table
-from oocore_kernels.cpu.topics import topic_tables
+from oocore_kernels.arrays import as_table, padded
 from tests import reference
 
 MODES = {
@@ -44,23 +43,33 @@ def check_word2vec(device, settings, model, batch, threads=1):
         assert not table[:, settings.dim :].any()
 
 
-def check_lda(device, settings, lengths, held_out=True, learning=True):
+def check_lda(device, settings, lengths, held_out=True, learning=True, look_ahead=False):
     rng, words, topics = np.random.default_rng(settings.topics), 30, settings.topics
     word_topic, alpha = rng.gamma(0.5, 4, (words, topics)).astype(np.float32), rng.uniform(0.05, 0.5, topics)
+    word_topic[3] = 0
     ids = np.concatenate([rng.permutation(words)[:length] for length in lengths]).astype(np.int32)
     counts, held = rng.choice(np.float32([0, 0.5, 1, 1, 2, 9]), (2, len(ids)))
     bags = lda.Bags(np.cumsum([0, *lengths]), ids, counts, held if held_out else held[:0])
     start = rng.uniform(0.1, 3, (len(lengths), topics))
-    gamma, statistics, *losses = reference.lda(word_topic, alpha, 0.1, settings, bags, start)
+    before = rng.gamma(0.5, 4, (words * look_ahead, topics))
+    counts_seen = reference.looked_ahead(word_topic, before, 0.1) if look_ahead else word_topic
+    gamma, statistics, *losses = reference.lda(counts_seen, alpha, 0.1, settings, bags, start)
 
-    tables = topic_tables(as_table(word_topic), alpha, 0.1, settings.variational)
-    kernel = import_module(f"oocore_kernels.{device}.lda").Pass(tables, settings, learning)
-    fitted, total = as_table(start), np.zeros(tables.weights.shape)
-    np.testing.assert_allclose(list(kernel.infer([(bags, fitted)])), [losses], rtol=1e-4)
+    state = lda.State(as_table(word_topic), as_table(before), np.zeros((words, padded(topics))))
+    model = import_module(f"oocore_kernels.{device}.topics").Model(state, 0.1, settings.variational)
+    model.prepare(alpha, look_ahead)
+    kernel = import_module(f"oocore_kernels.{device}.lda").Pass(model, settings, learning)
+    np.testing.assert_allclose(list(kernel.infer([(bags, fitted := as_table(start))])), [losses], rtol=1e-4)
     np.testing.assert_allclose(fitted[:, :topics], gamma, rtol=2e-3, atol=1e-4)
-    if learning:
-        kernel.relieve_into(total)
-        kernel.drain_into(total)
-        kernel.drain_into(total)  # Nothing is left to add twice.
-        np.testing.assert_allclose(total[:, :topics], statistics, rtol=2e-3, atol=1e-4)
-        np.testing.assert_allclose(total.sum(), counts.sum(), rtol=1e-5)
+    assert not list(kernel.infer([]))  # Nothing is left to add twice.
+    model.synchronize()
+    np.testing.assert_allclose(state.tally[:, :topics], statistics * learning, rtol=2e-3, atol=1e-4)
+    np.testing.assert_allclose(state.tally.sum(), counts.sum() * learning, rtol=1e-5)
+
+    state.tally[:, :topics] += 1
+    model.refresh()
+    model.update(0.25)
+    model.synchronize()
+    np.testing.assert_allclose(state.counts[:, :topics], word_topic / 4 + statistics * learning + 1, rtol=2e-3)
+    np.testing.assert_array_equal(state.previous[:, :topics], word_topic[: len(before)])
+    assert not state.tally.any()

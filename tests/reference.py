@@ -81,6 +81,11 @@ def word2vec(model, settings, batch):
     return inputs, outputs, loss, examples
 
 
+def looked_ahead(counts, previous, eta):
+    moved = counts * ((counts + 0.3 * eta) / (previous + 0.3 * eta)) ** 0.85
+    return moved * (counts.sum(axis=1) / np.maximum(moved.sum(axis=1), 1e-30))[:, None]
+
+
 def lda(word_topic, alpha, eta, settings, bags, start=None):
     """One pass, from a words x topics matrix of counts. Returns gamma, the statistics, and the two losses."""
     smoothed = word_topic.astype(np.float64) + eta

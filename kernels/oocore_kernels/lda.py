@@ -13,13 +13,28 @@ The algorithm, for each document, with gamma its topic counts plus alpha:
 
 from typing import NamedTuple
 
-from oocore_kernels.arrays import Array
+import numpy as np
+
+from oocore_kernels.arrays import Array, as_table
 
 FLOOR = 1e-15
 """The least weight, as a share of the greatest. The product of two is still a normal float32, so no dot is zero."""
 
 DISCOUNT = 2.0
 """At 1, the discount is leave-one-out to first order. Normalising again gives part of it back, which 2 makes up for."""
+
+LEAST_MEAN = 1e-20
+"""The least p(word | topic). Times FLOOR, still a normal float32."""
+
+MOMENTUM, SOFTNESS = 0.85, 0.3
+"""Looking ahead multiplies a count by ((count + s) / (previous count + s)) ** MOMENTUM, with s = SOFTNESS * eta, and
+then restores each word's total. It is a ratio, so no count turns negative, and s damps the ratio of tiny counts."""
+
+
+class State(NamedTuple):
+    counts: Array  # (words, padded topics) float32
+    previous: Array  # the counts before the last update; no rows if nothing looks ahead
+    tally: Array  # float64: the statistics since the last update; no rows if nothing learns
 
 
 class Settings(NamedTuple):
@@ -42,3 +57,8 @@ class Bags(NamedTuple):
     words: Array  # (entries,) int32
     counts: Array  # (entries,) float32: the occurrences to learn from
     held: Array  # (entries,) float32: the occurrences that are only scored; empty if there are none
+
+
+def topic_vectors(alpha: Array, totals: Array) -> Array:
+    """Three padded rows: `Topics.alpha`, `Topics.scale`, and the topics' totals."""
+    return as_table(np.stack([alpha, 1 / totals[: len(alpha)], totals[: len(alpha)]]))

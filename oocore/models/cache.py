@@ -5,21 +5,26 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
+from distributed import get_worker
+
 from oocore.cluster.team import Visit
 from oocore.pipelines import pipelined
 from oocore.store.corpus import Partition
 
 Decoded = TypeVar("Decoded", bound=Iterable[Any])
 
-CACHE_BYTES = 2**27
+_CPU_BYTES, _GPU_BYTES = 2**27, 2**32
+"""A card trains on a partition faster than it is decoded, so there a larger cache pays."""
 _DECODERS = min(os.cpu_count() or 1, 8)
 
 
 class PartitionCache(Generic[Decoded]):
     """Keeps the first that fit. Every epoch visits all partitions, so replacing some with others would gain nothing."""
 
-    def __init__(self, decode: Callable[[Partition], Decoded]) -> None:
-        self._decode, self._room = decode, CACHE_BYTES
+    def __init__(self, decode: Callable[[Partition], Decoded], device: str) -> None:
+        self._decode, self._device, self._room = decode, device, _CPU_BYTES
+        if device == "cuda":
+            self._room = min(_GPU_BYTES, (get_worker().memory_manager.memory_limit or _GPU_BYTES) // 4)
         self._kept: dict[int, Decoded] = {}
 
     def _decoded(self, visit: Visit) -> tuple[Visit, Decoded]:
@@ -30,9 +35,9 @@ class PartitionCache(Generic[Decoded]):
                 self._room -= size
         return visit, decoded
 
-    def decoded(self, visits: Iterator[Visit], device: str) -> Iterator[tuple[Visit, Decoded]]:
-        """A GPU uses partitions faster than one thread decodes them, so for it several threads work ahead."""
-        if device == "cpu":
+    def decoded(self, visits: Iterator[Visit]) -> Iterator[tuple[Visit, Decoded]]:
+        """For a card, several threads work ahead."""
+        if self._device == "cpu":
             yield from map(self._decoded, visits)
             return
         with ThreadPoolExecutor(_DECODERS) as pool:

@@ -13,4 +13,4 @@ def test_a_kernel_compiles_without_spills_or_float64_arithmetic(name, capability
     operations = {line.split()[0].split(".")[0] for line in main.ptx.splitlines() if ".f64" in line}
     assert operations <= {"", "mov", "cvt", "atom", "red"}
     assert ".local" not in main.ptx, "an array is in memory rather than in registers"
-    assert [kernel.spilled for kernel in (main, *helpers)] == [0] * (1 + name.startswith("lda"))
+    assert [kernel.spilled for kernel in (main, *helpers)] == [0] * (6 if name.startswith("lda") else 1)

@@ -6,8 +6,8 @@ import pytest
 from oocore_kernels.arrays import as_table, table
 from oocore_kernels.cpu import lda, replicas
 from oocore_kernels.cpu.tallies import Tally
-from oocore_kernels.cpu.topics import topic_tables
-from oocore_kernels.lda import Bags, Settings
+from oocore_kernels.cpu.topics import Model
+from oocore_kernels.lda import Bags, Settings, State
 
 
 def merged(base, deltas):
@@ -63,9 +63,8 @@ def test_a_word_in_millions_of_documents_keeps_its_count():
     bags = Bags(
         np.arange(documents + 1), np.zeros(documents, np.int32), *np.split(np.full(documents, 0.6, "f"), [documents])
     )
-    tables = topic_tables(as_table(np.ones((2, 2))), np.ones(2), 0.1, False)
-    kernel, total = lda.Pass(tables, Settings(2, False, 1, 0.0, False), True), np.zeros(tables.weights.shape)
-    for _ in kernel.infer([(bags, table(documents, 2))] * batches):
-        kernel.relieve_into(total)
-    kernel.drain_into(total)
-    np.testing.assert_allclose(total[0, :2], 0.3 * documents * batches, rtol=1e-3)
+    state = State(as_table(np.ones((2, 2))), table(0, 2), np.zeros((2, 16)))
+    model = Model(state, 0.1, False)
+    model.prepare(np.ones(2), look_ahead=False)
+    list(lda.Pass(model, Settings(2, False, 1, 0.0, False), True).infer([(bags, table(documents, 2))] * batches))
+    np.testing.assert_allclose(state.tally[0, :2], 0.3 * documents * batches, rtol=1e-3)

@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 
 from oocore_kernels import bags as bag_kernels
-from oocore_kernels.arrays import as_table
-from oocore_kernels.cpu.topics import extrapolate
 from oocore_kernels.lda import Settings
 from tests.kernel_checks import check_lda as check
 
@@ -25,14 +23,8 @@ def test_the_cpu_kernel_takes_any_size(topics, variational):
     check("cpu", Settings(topics, variational, 6, 0.0, False), list(range(31)))
 
 
-def test_extrapolation_follows_the_ratio_and_keeps_each_words_total():
-    now, before = np.random.default_rng(0).gamma(0.3, 5, (2, 20, 11))
-    now[3] = 0
-    ahead = as_table(now)
-    extrapolate(as_table(now), as_table(before), 0.8, 0.01, ahead)
-    moved = now * ((now + 0.01) / (before + 0.01)) ** 0.8
-    expected = moved * (now.sum(axis=1) / np.maximum(moved.sum(axis=1), 1e-30))[:, None]
-    np.testing.assert_allclose(ahead[:, :11], expected, rtol=1e-4)
+def test_a_pass_can_look_ahead_of_the_counts(device):
+    check(device, Settings(37, False, 2, 0.0, False), [5, 9], look_ahead=True)
 
 
 def test_repeats_are_counted_and_dropped_words_vanish():

@@ -64,7 +64,7 @@ def test_a_vb_step_is_scikit_learns_from_the_same_start(planted, client):
 def test_a_fit_on_the_gpu_matches_one_on_the_cpu(method):
     counts = planted_topics(4, 6, 2, 5)[0]
     cpu, gpu = (
-        LDA(topics=3, method=method, epochs=2, iterations=2, holdout=0.3, device=name).fit(counts)
+        LDA(topics=3, method=method, epochs=3, iterations=2, holdout=0.3, device=name).fit(counts)
         for name in ("cpu", "cuda")
     )
     assert (cpu.device_, gpu.device_) == ("cpu", "cuda")

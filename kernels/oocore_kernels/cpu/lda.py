@@ -27,7 +27,8 @@ from oocore_kernels.cpu.simd import (
     where_positive,
     zeros,
 )
-from oocore_kernels.cpu.tallies import count_terms, drain
+from oocore_kernels.cpu.tallies import count_terms
+from oocore_kernels.cpu.topics import Model
 from oocore_kernels.lda import DISCOUNT, FLOOR, Bags, Settings, Topics
 from oocore_kernels.pointers import Pointer, advance, pointer, prefetch
 
@@ -63,16 +64,22 @@ class _Document(NamedTuple):
 
 
 class Pass:
-    """One thread's pass over documents, with fixed topics. If it is `learning`, it sums their statistics in float32."""
+    """One thread's passes over documents, with a model's topics fixed. If `learning`, statistics go to its tally."""
 
-    def __init__(self, topics: Topics, settings: Settings, learning: bool) -> None:
-        self._topics, self._settings = topics, settings
-        self._statistics = table(len(topics.weights) * learning, settings.topics)
+    def __init__(self, model: Model, settings: Settings, learning: bool) -> None:
+        self._model, self._settings = model, settings
+        self._statistics = table(len(model.topics.means) * learning, settings.topics)
         self._terms = np.zeros(len(self._statistics), np.int64)
 
     def infer(self, batches: Iterable[tuple[Bags, Array]]) -> Iterator[tuple[float, float]]:
         """Fit each batch's table of gamma, a row a document. Yields the loss of its counts and held-out counts."""
-        return (self._infer_one(bags, gamma) for bags, gamma in batches)
+        for bags, gamma in batches:
+            yield self._infer_one(bags, gamma)
+            if len(self._terms):
+                count_terms(bags.words, self._terms)
+                self._model.absorb(self._statistics, self._terms, _MOST_TERMS)
+        if len(self._terms):
+            self._model.absorb(self._statistics, self._terms, 1)
 
     def _infer_one(self, bags: Bags, gamma: Array) -> tuple[float, float]:
         scratch = _Scratch(
@@ -82,20 +89,10 @@ class Pass:
             np.arange(_GROUP),
         )
         scratch.rows[0, : self._settings.topics] = 1
-        if len(self._terms):
-            count_terms(bags.words, self._terms)
         # Whole groups are read past a document's end, and masked.
         words, counts, held = (_with_slack(array) for array in bags[1:])
         bags = Bags(bags.indptr, words, counts, held[: len(bags.held)])
-        return _infer(self._topics, self._settings, bags, gamma, self._statistics, scratch)
-
-    def drain_into(self, total: Array) -> None:
-        """Move the statistics so far into a float64 table."""
-        drain(self._statistics, self._terms, 1, total)
-
-    def relieve_into(self, total: Array) -> None:
-        """Move only the sums that would soon lose accuracy. Call it after each batch."""
-        drain(self._statistics, self._terms, _MOST_TERMS, total)
+        return _infer(self._model.topics, self._settings, bags, gamma, self._statistics, scratch)
 
 
 def _with_slack(array: Array) -> Array:

@@ -1,60 +1,83 @@
 """LDA's update: from the summed statistics to the tables that the next pass reads."""
 
+import threading
+
 import numpy as np
 
-from oocore_kernels.arrays import Array, as_table, table
+from oocore_kernels.arrays import Array, table
 from oocore_kernels.compiling import kernel
 from oocore_kernels.cpu.functions import digamma, exp, log
 from oocore_kernels.cpu.simd import LANES, largest, load, maximum, splat, store, total, where_positive, zeros
-from oocore_kernels.lda import FLOOR, Topics
+from oocore_kernels.cpu.tallies import drain
+from oocore_kernels.lda import FLOOR, LEAST_MEAN, MOMENTUM, SOFTNESS, State, Topics, topic_vectors
 from oocore_kernels.pointers import pointer, row_of
 
-_LEAST_MEAN = 1e-20
-"""Times FLOOR, still a normal float32."""
+
+class Model:
+    """Updates a state in place. Passes on several threads may share it, between updates."""
+
+    def __init__(self, state: State, eta: float, variational: bool) -> None:
+        self._state, self._eta, self._variational, self._lock = state, eta, variational, threading.Lock()
+        self._means = table(*state.counts.shape)
+        self._weights = table(*state.counts.shape) if variational else self._means
+        self.topics: Topics
+
+    def prepare(self, alpha: Array, look_ahead: bool) -> None:
+        """Make `topics` from the counts, or from where their momentum would take them."""
+        counts, eta = self._state.counts, self._eta
+        if look_ahead:
+            _extrapolate(counts, self._state.previous, SOFTNESS * eta, self._means)
+            counts = self._means
+        totals = np.full(counts.shape[1], eta * len(counts))
+        _add_columns(counts, totals)
+        padded_alpha, scale, masses = topic_vectors(alpha, totals)
+        if self._variational:
+            _fill_weights(counts, eta, masses, self._weights)
+        _fill_means(counts, eta, scale, self._means)
+        self.topics = Topics(self._weights, self._means, padded_alpha, scale)
+
+    def absorb(self, statistics: Array, terms: Array, least: int) -> None:
+        """Move a pass's float32 sums into the tally, for the words whose sums have at least so many terms."""
+        with self._lock:
+            drain(statistics, terms, least, self._state.tally)
+
+    def update(self, keep: float) -> None:
+        """Scale the counts, and move the tally into them."""
+        counts, previous, tally = self._state
+        previous[:] = counts[: len(previous)]
+        _blend(counts, keep, tally)
+
+    def synchronize(self) -> None:
+        """Bring the state's arrays up to date. On the CPU they always are."""
+
+    def refresh(self) -> None:
+        """Take up changes to the state's tally."""
 
 
 @kernel
-def blend(counts: Array, keep: float, statistics: Array) -> None:
-    """Scale a float32 table, and move a float64 one into it."""
+def _blend(counts: Array, keep: float, statistics: Array) -> None:
     old, new = pointer(counts), pointer(statistics)
     for index in range(counts.size):
         mixed = keep * old[index] + new[index]
-        old[index] = mixed if mixed > _LEAST_MEAN else 0  # Denormal numbers are slow.
+        old[index] = mixed if mixed > LEAST_MEAN else 0  # Denormal numbers are slow.
         new[index] = 0
 
 
 @kernel
-def extrapolate(counts: Array, previous: Array, momentum: float, softness: float, ahead: Array) -> None:
-    """Carry each word's counts further in the direction in which they last moved, keeping the word's total.
-
-    The step is a ratio, not a difference, so no count turns negative. `softness` damps the ratio of tiny counts.
-    """
+def _extrapolate(counts: Array, previous: Array, softness: float, ahead: Array) -> None:
     stride = counts.shape[1]
     for word in range(len(counts)):
         now, before, into = row_of(counts, word), row_of(previous, word), row_of(ahead, word)
         wanted, reached = zeros(1), zeros(1)
         for lane in range(0, stride, LANES):
             count = load(now, lane)
-            moved = count * exp(log((count + softness) / (load(before, lane) + softness)) * momentum)
+            moved = count * exp(log((count + softness) / (load(before, lane) + softness)) * MOMENTUM)
             store(into, lane, moved)
             wanted += count
             reached += moved
         scale = total(wanted) / (total(reached) + 1e-30)
         for lane in range(0, stride, LANES):
             store(into, lane, load(into, lane) * scale)
-
-
-def topic_tables(counts: Array, alpha: Array, eta: float, variational: bool) -> Topics:
-    """The tables for a words x topics table of counts."""
-    totals = np.full(counts.shape[1], eta * len(counts))
-    _add_columns(counts, totals)
-    padded_alpha, scale, padded_totals = as_table(np.stack([alpha, 1 / totals[: len(alpha)], totals[: len(alpha)]]))
-    means = weights = table(*counts.shape)
-    _fill_means(counts, eta, scale, means)
-    if variational:
-        weights = table(*counts.shape)
-        _fill_weights(counts, eta, padded_totals, weights)
-    return Topics(weights, means, padded_alpha, scale)
 
 
 @kernel
@@ -69,7 +92,7 @@ def _fill_means(counts: Array, eta: float, scale: Array, means: Array) -> None:
     for word in range(len(counts)):
         for lane in range(0, counts.shape[1], LANES):
             scales = load(pointer(scale), lane)
-            mean = maximum(_LEAST_MEAN, (load(row_of(counts, word), lane) + eta) * scales)
+            mean = maximum(LEAST_MEAN, (load(row_of(counts, word), lane) + eta) * scales)
             store(row_of(means, word), lane, where_positive(scales, mean, 0.0))
 
 

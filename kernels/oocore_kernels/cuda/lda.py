@@ -10,20 +10,20 @@ from numpy import float32
 
 from oocore_kernels.arrays import Array, table
 from oocore_kernels.cuda.feeding import Feeder, Launch
-from oocore_kernels.cuda.runtime import WARP, cuda, device_function, launchable, multiprocessors
+from oocore_kernels.cuda.functions import digamma
+from oocore_kernels.cuda.runtime import WARP, cuda, device_function, launchable
+from oocore_kernels.cuda.topics import Model
 from oocore_kernels.cuda.warp import warp_max, warp_sum
-from oocore_kernels.lda import DISCOUNT, FLOOR, Bags, Settings, Topics
+from oocore_kernels.lda import DISCOUNT, FLOOR, Bags, Settings
 
 
 class Pass:
-    """A pass over documents, with fixed topics. If it is `learning`, it sums their statistics on the device."""
+    """Passes over documents, with a model's topics fixed. If it is `learning`, their statistics go to its tally."""
 
-    def __init__(self, topics: Topics, settings: Settings, learning: bool) -> None:
-        weights, alpha, scale = map(cuda.to_device, (topics.weights, topics.alpha, topics.scale))
-        self._topics = Topics(weights, cuda.to_device(topics.means) if settings.variational else weights, alpha, scale)
-        self._settings, self._kernel = settings, kernel_for(settings.topics, settings.variational)
-        self._statistics = cuda.to_device(table(len(topics.weights) * learning, settings.topics))
-        self._total, self._feeder = cuda.to_device(np.zeros(self._statistics.shape)), Feeder()
+    def __init__(self, model: Model, settings: Settings, learning: bool) -> None:
+        self._model, self._settings, self._kernel = model, settings, kernel_for(settings.topics, settings.variational)
+        self._statistics = cuda.to_device(table(model.topics.means.shape[0] * learning, settings.topics))
+        self._feeder = Feeder()
 
     def infer(self, batches: Iterable[tuple[Bags, Array]]) -> Iterator[tuple[float, float]]:
         """Fit each batch's table of gamma, a row a document. Yields the loss of its counts and held-out counts."""
@@ -35,37 +35,11 @@ class Pass:
         return ((float(losses[0]), float(losses[1])) for _, losses in self._feeder.run(launches))
 
     def _start(self, arrays: list[Any], stream: Any) -> None:
-        (*inputs, gamma, losses), settings = arrays, self._settings
+        (*inputs, gamma, losses), settings, topics = arrays, self._settings, self._model.topics
         options = np.int64(settings.iterations), float32(settings.tolerance), np.bool_(settings.warm)
-        self._kernel[gamma.shape[0], WARP, stream](*self._topics, *inputs, *options, gamma, self._statistics, losses)
-        if self._total.shape[0]:
-            widen[WARP * multiprocessors(), WARP, stream](self._statistics, self._total)
-
-    def drain_into(self, total: Array) -> None:
-        """Move the statistics so far into a float64 table."""
-        total += self._total.copy_to_host()
-        self._total.copy_to_device(np.zeros(total.shape))
-
-    def relieve_into(self, total: Array) -> None:
-        """Nothing has to move early: each launch's float32 sums go into a float64 table on the device."""
-
-
-@launchable
-def widen(part: Any, whole: Any) -> None:
-    for word in range(cuda.blockIdx.x, part.shape[0], cuda.gridDim.x):
-        for topic in range(cuda.laneid, part.shape[1], WARP):
-            whole[word, topic] += part[word, topic]
-            part[word, topic] = float32(0)
-
-
-@device_function
-def _digamma(x: Any) -> Any:
-    """The same series as on the CPU."""
-    outer, shifted = x * (x + float32(3)), x + float32(3.5)
-    recurrence = (x + x + float32(3)) * (float32(1) / outer + float32(1) / (outer + float32(2)))
-    inverse = float32(1) / (shifted * shifted)
-    series = inverse * (float32(1 / 24) + inverse * (float32(-7 / 960) + inverse * float32(31 / 8064)))
-    return float32(math.log(shifted)) + series - recurrence
+        self._kernel[gamma.shape[0], WARP, stream](*topics, *inputs, *options, gamma, self._statistics, losses)
+        if self._statistics.shape[0]:
+            self._model.absorb(self._statistics, stream)
 
 
 @cache
@@ -99,7 +73,7 @@ def kernel_for(topics: int, variational: bool) -> Any:
             return
         peak = float32(-3e38)
         for chunk in range(chunks):
-            theta[chunk] = _digamma(gamma[chunk]) if real[chunk] else float32(-3e38)
+            theta[chunk] = digamma(gamma[chunk]) if real[chunk] else float32(-3e38)
             peak = max(peak, theta[chunk])
         peak = warp_max(peak)
         for chunk in range(chunks):

@@ -8,8 +8,8 @@ import numpy as np
 from oocore.models.inference import Encoder
 from oocore_kernels.arrays import Array, as_table, table
 from oocore_kernels.cpu.lda import Pass
-from oocore_kernels.cpu.topics import topic_tables
-from oocore_kernels.lda import Bags, Settings, Topics
+from oocore_kernels.cpu.topics import Model
+from oocore_kernels.lda import Bags, Settings, State
 
 NOTHING_HELD = np.zeros(0, np.float32)
 
@@ -27,20 +27,22 @@ class TopicEncoder(Encoder):
     name = "topic"
 
     def __init__(self, statistics: Array, alpha: Array, eta: float, settings: Settings) -> None:
-        self._model, self._settings, (self.words, self.width) = (statistics, alpha, eta), settings, statistics.shape
+        self._learned, self._settings, (self.words, self.width) = (statistics, alpha, eta), settings, statistics.shape
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_tables"}
+        return {name: value for name, value in vars(self).items() if name != "_model"}
 
     @cached_property
-    def _tables(self) -> Topics:
-        statistics, alpha, eta = self._model
-        return topic_tables(as_table(statistics), alpha, eta, self._settings.variational)
+    def _model(self) -> Model:
+        (statistics, alpha, eta), nothing = self._learned, table(0, self.width)
+        model = Model(State(as_table(statistics), nothing, nothing), eta, self._settings.variational)
+        model.prepare(alpha, look_ahead=False)
+        return model
 
     def fit(self, bags: Bags) -> tuple[Array, float]:
         """The documents' weights, and the summed loss of the held-out counts."""
         gamma = table(len(bags.indptr) - 1, self.width)
-        [(_, held_loss)] = Pass(self._tables, self._settings, False).infer([(bags, gamma)])
+        [(_, held_loss)] = Pass(self._model, self._settings, False).infer([(bags, gamma)])
         return gamma, held_loss
 
     def encode(self, indptr: Array, words: Array, counts: Array) -> Array:

@@ -32,14 +32,15 @@ _STALL = 1e-4
 def pick(options: LDAOptions, entries: int, words: int, threads: int, device: str) -> dict[str, Any]:
     """The values of the options that were left to `auto`."""
     online = options.update == "online" or (options.update == "auto" and entries >= _ONLINE_FROM)
-    # An update costs about as much as inference on twice as many entries as there are words.
-    batch = max(min(max(2**19, 8 * words, 2**16 * threads), entries // 8), 1)
+    # On a CPU, an update costs about as much as inference on twice as many entries as there are words. A card needs
+    # thousands of documents in a launch, and several launches in a round so that decoding overlaps them.
+    least, most = (2**19, 2**18) if device == "cpu" else (2**23, 2**21)
+    batch = max(min(max(least, 8 * words, 2**16 * threads), entries // 8), 1)
     size = options.partition_size
     if size == "auto" and online:
-        size = min(max(batch // (2 * threads if device == "cpu" else 1), 1), 2**18 if device == "cpu" else 2**24)
+        size = min(max(batch // (2 * threads), 1), most)
     elif size == "auto":
         # As many for each thread, so that they end together.
-        most = 2**18 if device == "cpu" else 2**24
         size = max(-(-entries // (threads * math.ceil(entries / (threads * most)))), 2**10)
     return {
         "update": "online" if online else "batch",

@@ -25,10 +25,8 @@ from oocore.store.writing import ArrayWriter, Written
 from oocore_kernels.arrays import Array, as_table, table
 from oocore_kernels.bags import hold_out
 from oocore_kernels.cpu.tallies import Tally
-from oocore_kernels.cpu.topics import blend, extrapolate, topic_tables
-from oocore_kernels.lda import Bags, Settings, Topics
+from oocore_kernels.lda import Bags, Settings, State
 
-_MOMENTUM, _SOFTNESS = 0.85, 0.3
 _UPDATES_BEFORE_ALPHA = 4
 """Until topics differ, every document looks an even mixture, which would drive the prior up."""
 _FORGETTING = 5.0
@@ -60,7 +58,7 @@ class LDALearner(Learner):
         """`totals` is where the statistics of several workers meet. The first one takes up a checkpoint's."""
         self._setup, self._totals, self._lock, self._topics = setup, totals, threading.Lock(), setup.settings.topics
         self._counts = table(len(setup.word_ids), self._topics)
-        check_card(setup.device, 5 * self._counts.nbytes, f"{len(self._counts):,} words and {self._topics} topics")
+        check_card(setup.device, 6 * self._counts.nbytes, f"{len(self._counts):,} words and {self._topics} topics")
         self._momentum = not (setup.online or setup.settings.variational)
         self._previous = table(len(setup.word_ids) * self._momentum, self._topics)
         self._alpha, self._updates = np.full(self._topics, setup.alpha), np.zeros(1, np.int64)
@@ -74,9 +72,11 @@ class LDALearner(Learner):
         else:
             for name, into in self._unpadded(first and "round_sums" in state.arrays).items():
                 into[:] = state.arrays[name].read()
-        self._tables: Topics | None = None
-        self._partitions = PartitionCache(partial(_decode, setup, rows))
-        self._pass = kernels(setup.device, "lda").Pass
+        self._model = kernels(setup.device, "topics").Model(
+            State(self._counts, self._previous, self._tally.values), setup.eta, setup.settings.variational
+        )
+        self._prepared, self._idle = False, list[tuple[Settings, Any]]()
+        self._partitions = PartitionCache(partial(_decode, setup, rows), setup.device)
         self._writers: dict[str, ArrayWriter] = {}
         self._written: list[tuple[str, Written]] = []
 
@@ -88,16 +88,18 @@ class LDALearner(Learner):
             state |= {"round_statistics": self._tally.values[:, : self._topics], "round_sums": self._sums}
         return state
 
-    def _current_tables(self) -> Topics:
-        """Made by the first thread to need them after an update. Only training looks ahead."""
-        setup, counts = self._setup, self._counts
+    def _inferred(self, settings: Settings, batches: Iterator[_Batch]) -> Iterator[tuple[_Batch, tuple[float, float]]]:
+        """The first thread after an update prepares the topics. Passes are kept, because their buffers are large."""
+        learning = not self._writers
         with self._lock:
-            if self._tables is None:
-                if self._momentum and not self._writers and self._updates[0] > 1:
-                    counts = table(*counts.shape)
-                    extrapolate(self._counts, self._previous, _MOMENTUM, _SOFTNESS * setup.eta, counts)
-                self._tables = topic_tables(counts, self._alpha, setup.eta, setup.settings.variational)
-            return self._tables
+            if not self._prepared:
+                self._model.prepare(self._alpha, learning and self._momentum and self._updates[0] > 1)
+            self._prepared, self._idle = True, [idle for idle in self._idle if idle[0] == settings]
+            kernel = self._idle.pop()[1] if self._idle else None
+        kernel = kernel or kernels(self._setup.device, "lda").Pass(self._model, settings, learning)
+        yield from paired(batches, lambda items: kernel.infer(item[1:] for item in items))
+        with self._lock:
+            self._idle.append((settings, kernel))
 
     def train(self, round: Round, visits: Iterator[Visit]) -> Iterator[tuple[Partition, Sums]]:
         if self._writers:
@@ -105,13 +107,9 @@ class LDALearner(Learner):
             return
         setup, sums = self._setup, np.zeros(self._topics + 2)
         warm = setup.settings.warm and round.epoch > 0
-        kernel = self._pass(self._current_tables(), setup.settings._replace(warm=warm), True)
         weights = partial(self._last_weights, round) if warm else self._no_weights
-        batches = (
-            (partition, bags, weights(partition))
-            for (partition, _), bags in self._partitions.decoded(visits, setup.device)
-        )
-        for (partition, bags, gamma), (loss, held_loss) in _inferred(kernel, batches):
+        batches = ((partition, bags, weights(partition)) for (partition, _), bags in self._partitions.decoded(visits))
+        for (partition, bags, gamma), (loss, held_loss) in self._inferred(setup.settings._replace(warm=warm), batches):
             if setup.settings.warm:
                 spill.put(
                     (setup.folder / f"weights-{round.epoch}").make_folder() / str(partition.number),
@@ -122,11 +120,8 @@ class LDALearner(Learner):
                 sums[:-1] += prior.evidence(filled, self._alpha, setup.settings.variational)
             tokens, held = (float(counts.sum(dtype=np.float64)) for counts in (bags.counts, bags.held))
             sums[-1] += tokens
-            with self._lock:
-                kernel.relieve_into(self._tally.values)
             yield partition, Sums(loss, tokens, held_loss, held, partition.entries)
         with self._lock:
-            kernel.drain_into(self._tally.values)
             self._sums += sums
 
     def _no_weights(self, partition: Partition) -> Array:
@@ -140,7 +135,9 @@ class LDALearner(Learner):
     def send_statistics(self) -> Array:
         """Move this worker's tally to where all meet. Returns the sums that go with it."""
         assert self._totals
+        self._model.synchronize()
         self._totals.add(*self._tally.take(), sync=False)
+        self._model.refresh()
         self._totals.flush()
         sums, self._sums = self._sums, np.zeros_like(self._sums)
         return sums
@@ -150,15 +147,14 @@ class LDALearner(Learner):
         assert self._totals
         for rows, totals in self._totals.drain(turn):
             self._tally.add(rows, totals)
+        self._model.refresh()
         self._sums += sums
 
     def update_topics(self) -> None:
         setup, evidence, tokens = self._setup, self._sums[:-1], self._sums[-1]
         if tokens > 0:
-            rate, self._tables = self._forgetting(tokens) if setup.online else 1.0, None
-            if self._momentum:
-                self._counts, self._previous = self._previous, self._counts
-            blend(self._counts, 1 - rate, self._tally.values)
+            rate, self._prepared = self._forgetting(tokens) if setup.online else 1.0, False
+            self._model.update(1 - rate)
             self._updates += 1
             if setup.learn_alpha and self._updates[0] > _UPDATES_BEFORE_ALPHA:
                 self._alpha += rate * (prior.improved(self._alpha, evidence, setup.settings.variational) - self._alpha)
@@ -175,13 +171,12 @@ class LDALearner(Learner):
 
     def begin_describing(self, writers: dict[str, ArrayWriter]) -> None:
         """From now on, rounds write each document's topics, from all its tokens, and learn nothing."""
-        self._writers, self._tables = writers, None
+        self._writers, self._prepared, self._idle = writers, False, []
 
     def _describe(self, visits: Iterator[Visit]) -> Iterator[tuple[Partition, Sums]]:
-        kernel = self._pass(self._current_tables(), final_settings(*self._setup.settings[:3]), False)
-        decoded = self._partitions.decoded(visits, self._setup.device)
+        decoded = self._partitions.decoded(visits)
         batches = ((partition, _whole(bags), self._no_weights(partition)) for (partition, _), bags in decoded)
-        for (partition, bags, gamma), _ in _inferred(kernel, batches):
+        for (partition, bags, gamma), _ in self._inferred(final_settings(*self._setup.settings[:3]), batches):
             columns = {
                 "doc_topic": proportions(gamma, self._topics),
                 "doc_lengths": token_counts(bags.indptr, bags.counts),
@@ -196,11 +191,8 @@ class LDALearner(Learner):
         return written
 
     def state(self) -> dict[str, Array]:
+        self._model.synchronize()
         return self._unpadded(self._sums[-1] > 0)
-
-
-def _inferred(kernel: Any, batches: Iterator[_Batch]) -> Iterator[tuple[_Batch, tuple[float, float]]]:
-    return paired(batches, lambda items: kernel.infer(item[1:] for item in items))
 
 
 def _whole(bags: Bags) -> Bags:

@@ -80,7 +80,7 @@ class Word2VecLearner(Learner):
         self._trainer = kernels(setup.device, "word2vec").Trainer(model, settings, seat.threads)
         # The loss of a model that knows nothing, a hundred times over.
         self._hopeless = 100 * math.log(2) * (math.log2(2 * words) if hierarchical else options.negative + 1)
-        self._partitions = PartitionCache(_Decoder(setup))
+        self._partitions = PartitionCache(_Decoder(setup), setup.device)
 
     def _initialize(self) -> None:
         options = self._setup.options
@@ -123,7 +123,7 @@ class Word2VecLearner(Learner):
             last_rate = float(rate - fall * visit.partition.entries)
             return word2vec.Batch(*decoded, visit.partition.start, keys[0], keys[1], rate, last_rate)
 
-        decoded = self._partitions.decoded(visits, self._setup.device)
+        decoded = self._partitions.decoded(visits)
         for ((partition, _), _), (loss, examples) in paired(
             decoded, lambda items: self._trainer.train(starmap(batch, items))
         ):
