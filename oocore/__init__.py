@@ -9,7 +9,8 @@ from oocore.version import __version__ as __version__
 if TYPE_CHECKING:
     from oocore.cluster.tables import ArrayTable, MatrixTable
     from oocore.convert.bow import convert_bow
-    from oocore.convert.text import convert_documents, convert_text
+    from oocore.convert.documents import convert_documents
+    from oocore.convert.text import convert_text
     from oocore.corpus.core import Corpus, open_corpus
     from oocore.loader.clipping import clip_gradients
     from oocore.loader.core import Loader
@@ -52,7 +53,7 @@ _HOMES = {
     "WordVectors": "models.word2vec.vectors",
     "clip_gradients": "loader.clipping",
     "convert_bow": "convert.bow",
-    "convert_documents": "convert.text",
+    "convert_documents": "convert.documents",
     "convert_text": "convert.text",
     "load_model": "models.loading",
     "load_vectors": "models.loading",

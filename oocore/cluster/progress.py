@@ -3,9 +3,8 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any
 
 from rich import progress as bars
 from rich.console import Console
@@ -24,23 +23,6 @@ class Progress:
     def say(self, message: str) -> None:
         if self.shown:
             print(message, file=sys.stderr, flush=True)
-
-    def announcing_compilation(self) -> AbstractContextManager[object]:
-        """Says so the first time that this process compiles a kernel."""
-        from numba.core import event
-
-        say, said = self.say, list[Any]()
-
-        class Announcer(event.Listener):  # type: ignore[misc]
-            def on_start(self, started: Any) -> None:
-                if not said:
-                    said.append(started)
-                    say("Compiling kernels for this machine. That takes some seconds, and is cached for later runs.")
-
-            def on_end(self, ended: Any) -> None:
-                pass
-
-        return event.install_listener("numba:compile", Announcer())  # type: ignore[no-any-return]
 
     @contextmanager
     def bar(self, title: str, total: float | None, unit: str, done: float = 0) -> Iterator[Update]:

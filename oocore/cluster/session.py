@@ -1,4 +1,4 @@
-"""A run on a cluster: reaching it, giving it tasks, and leaving it as it was found."""
+"""A run on a cluster: giving it tasks, and leaving it as it was found."""
 
 import asyncio
 import sys
@@ -7,22 +7,18 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import dask
 from dask.delayed import Delayed
-from dask.system import CPU_COUNT
-from dask.utils import funcname, parse_bytes
-from distributed import Client, Future, KilledWorker, default_client
-from distributed.system import MEMORY_LIMIT
-from distributed.worker import thread_state
+from dask.utils import funcname
+from distributed import Client, Future, KilledWorker
 
-from oocore.cluster.embedded import embedded_client
 from oocore.cluster.progress import Progress
 from oocore.cluster.resident import Failure, close_run, run_task
-from oocore.errors import OocoreError, OptionError, size_text, warn
+from oocore.errors import OocoreError
 from oocore.options import Work
 from oocore.pipelines import pipelined
 from oocore.store.location import Location
@@ -35,7 +31,6 @@ WORKERS_WAIT, SCHEDULER_WAIT = 60, 60
 """Seconds that a run waits when the cluster has no workers, and when its scheduler does not answer."""
 
 _TICK = 0.2
-_PROCESS_MEMORY, _TASK_MEMORY = 300e6, 150e6
 
 
 class ClusterGoneError(OocoreError):
@@ -182,70 +177,3 @@ class Cluster:
             return
         with suppress(Exception):  # A lost cluster has nothing to release, and the first error matters more.
             self.client.run(close_run, self.run, on_error="ignore")
-
-
-@contextmanager
-def connect(options: Work) -> Iterator[Cluster]:
-    """The client given, else the scheduler named, else the current client, else an embedded cluster."""
-    own = {
-        "--threads": options.threads,
-        "--processes": options.processes > 1,
-        "--memory-limit": options.memory_limit != "auto",
-    }
-    local = [name for name, given in own.items() if given]
-    if options.scheduler and (local or options.client):
-        raise OptionError(
-            f"{[*local, 'client'][0]} cannot go with --scheduler: a running cluster has its own settings."
-        )
-    with ExitStack() as stack:
-        client = (
-            stack.enter_context(_dial(options.scheduler)) if options.scheduler else options.client or current_client()
-        )
-        embedded = client is None
-        if client is None:
-            client = stack.enter_context(embedded_client(options.processes, *_shares(options), options.progress))
-        elif ignored := [name for name in local if name != "--threads"]:
-            warn(f"{ignored[0]} has no effect, because a Dask client is in use.")
-        cluster = Cluster(client, options, embedded)
-        if not embedded:
-            cluster.workers()
-            cluster.check_versions()
-        if options.progress:
-            cluster.progress.say(f"Dashboard: {client.dashboard_link}")
-            stack.enter_context(cluster.progress.announcing_compilation())
-        stack.callback(cluster.close)
-        yield cluster
-
-
-@contextmanager
-def _dial(address: str) -> Iterator[Client]:
-    try:
-        client = Client(address, set_as_default=False)
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
-        raise OocoreError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
-    try:
-        yield client
-    finally:
-        client.close()
-
-
-def current_client() -> Client | None:
-    if hasattr(thread_state, "key"):  # Within a task, waiting for tasks on the same cluster could deadlock.
-        return None
-    with suppress(ValueError):
-        return default_client()  # type: ignore[no-any-return]
-    return None
-
-
-def _shares(options: Work) -> tuple[int, int]:
-    """Each process's threads and memory."""
-    try:
-        memory = (
-            MEMORY_LIMIT // options.processes if options.memory_limit == "auto" else parse_bytes(options.memory_limit)
-        )
-    except ValueError:
-        raise OptionError(f"--memory-limit must be auto or a size such as 2GB, not {options.memory_limit!r}.") from None
-    affordable = int((memory - _PROCESS_MEMORY) // _TASK_MEMORY)
-    if affordable < 1 and options.memory_limit != "auto":
-        raise OptionError(f"--memory-limit must be at least {size_text(_PROCESS_MEMORY + _TASK_MEMORY)}.")
-    return options.threads or max(min(CPU_COUNT // options.processes, affordable), 1), min(memory, MEMORY_LIMIT)

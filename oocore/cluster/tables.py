@@ -9,7 +9,8 @@ import scipy.sparse
 from distributed import Client
 from numpy.typing import ArrayLike
 
-from oocore.cluster.session import Cluster, current_client
+from oocore.cluster.connecting import current_client
+from oocore.cluster.session import Cluster
 from oocore.cluster.sharding import Sharded
 from oocore.cluster.shards import Values
 from oocore.errors import OocoreError, OptionError

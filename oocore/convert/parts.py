@@ -1,16 +1,15 @@
 """Dividing input files into parts for tasks, and reading each in its format."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from oocore.convert.scanner import Scanner
 from oocore.errors import OocoreError, OptionError
 from oocore.formats import jsonl, parquet
 from oocore.formats.bow import looks_like_bag_of_words
 from oocore.formats.delimited import Delimited
-from oocore.formats.records import BadRecordError, Columns, Record
+from oocore.formats.records import Columns
 from oocore.formats.sources import Source
 from oocore.formats.text import Text, checked_encoding
 from oocore.options import TextFiles
@@ -114,20 +113,3 @@ def _detect(first: Text, sources: list[Source], columns: Columns) -> str:
         mend = "Use `oocore convert bow`, or pass --format lines to take the numbers as words."
         raise OocoreError(f"{first.source.name} looks like a bag-of-words file. {mend}")
     return named or ("csv" if columns.names else "lines")
-
-
-@dataclass(frozen=True)
-class ObjectReader:
-    """Reads Python objects: documents, or (document, id) pairs."""
-
-    columns: Columns
-
-    def __call__(self, part: tuple[str, int, Iterable[Any]], scanner: Scanner) -> None:
-        scanner.add_records(self._records(*part))
-
-    def _records(self, where: str, first: int, items: Iterable[Any]) -> Iterator[Record]:
-        for number, item in enumerate(items, first):
-            try:
-                yield self.columns.record(item if self.columns.id else [item])
-            except BadRecordError as fault:
-                yield self.columns.refuse(fault, f"Document {number}{where}", self.columns.id and item[1])

@@ -1,16 +1,16 @@
 """A corpus on disk."""
 
 import operator
-import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
-from itertools import pairwise
 from typing import Any, TypeVar
 
-import numpy as np
 import scipy.sparse
 
-from oocore.corpus.partitions import as_bags, plan
+from oocore.corpus.export import export_counts
+from oocore.corpus.matrices import count_matrix, count_type, lazy_rows
+from oocore.corpus.partitions import plan
+from oocore.corpus.streams import BagStream, WordStream
 from oocore.errors import OocoreError
 from oocore.options import PathLike, Work, checked, takes
 from oocore.pages import notebook_view
@@ -23,8 +23,6 @@ from oocore_kernels.arrays import Array
 Result = TypeVar("Result")
 
 _PARTITION = 2**20
-_GENSIM_SENTENCE = 10_000
-"""gensim's word2vec ignores the tokens of a sentence beyond this many."""
 
 
 def open_corpus(path: PathLike, *, storage_options: Mapping[str, Any] | None = None) -> "Corpus":
@@ -110,7 +108,7 @@ class Corpus:
         meta = scipy.sparse.csr_matrix((0, 0), dtype=count_type(self._store))
         return lazy_rows(partial(count_matrix, self._store), _plan(self._store, partition_size), self.n_words, meta)
 
-    def to_gensim(self, *, bags: bool | None = None) -> "_Stream":
+    def to_gensim(self, *, bags: bool | None = None) -> Iterable[list[Any]]:
         """A stream that gensim can pass over many times.
 
         It gives lists of words for a text corpus (a long document as several), or with `bags`, as for bag-of-words,
@@ -118,7 +116,7 @@ class Corpus:
         """
         if bags is False and self.kind == "bow":
             raise OocoreError(f"{self._store.location} is bag-of-words, so it has no word order to give.")
-        return _Bags(self) if bags or self.kind == "bow" else _Stream(self)
+        return BagStream(self._store) if bags or self.kind == "bow" else WordStream(self._store)
 
     @takes(Work)
     def map_partitions(
@@ -129,7 +127,7 @@ class Corpus:
         It gets a named tuple: `first` (the number of the first document), and the CSR arrays `indptr` (from 0),
         `indices` and `data` (None for text).
         """
-        from oocore.cluster.session import connect  # Dask takes a second to import, and reading does not need it.
+        from oocore.cluster.connecting import connect  # Dask takes a second to import, and reading does not need it.
 
         partitions = _plan(self._store, partition_size)
         with connect(checked(Work, options)) as cluster:
@@ -139,8 +137,6 @@ class Corpus:
 
     def export(self, path: PathLike, format: str = "uci", *, force: bool = False, storage_options: Any = None) -> None:
         """Write the counts as `uci` or `mm` (Matrix Market), and the words beside them in PATH.vocab."""
-        from oocore.corpus.export import export_counts
-
         export_counts(self._store, Location.of(path, storage_options), format, force)
 
     def verify(self) -> list[str]:
@@ -156,54 +152,3 @@ def _plan(store: Store, size: int) -> list[Partition]:
 
 def map_partition(function: Callable[[Documents], Result], store: Store, partition: Partition) -> Result:
     return function(read_documents(store, partition))
-
-
-def count_type(store: Store) -> Any:
-    return np.float64 if store.arrays["word_counts"].dtype.kind == "f" else np.int64
-
-
-def count_matrix(store: Store, partition: Partition) -> Any:
-    documents, size = read_documents(store, partition), len(store.arrays["words"])
-    indptr, words, counts = documents[1:]
-    if counts is None:
-        indptr, words, counts = as_bags(documents, np.arange(size, dtype=np.int32), size)
-    matrix = scipy.sparse.csr_matrix((counts.astype(count_type(store)), words, indptr), (len(indptr) - 1, size))
-    matrix.sort_indices()
-    return matrix
-
-
-def lazy_rows(function: Callable[[Partition], Any], partitions: list[Partition], columns: int, meta: Any) -> Any:
-    """A Dask array with a block for each partition. The function is one node of the graph, however large it is."""
-    import dask.array
-    from dask.task_spec import DataNode, Task, TaskRef
-
-    name = f"documents-{uuid.uuid4().hex}"
-    graph: dict[Any, Any] = {f"model-{name}": DataNode(f"model-{name}", function)}
-    for row, partition in enumerate(partitions):
-        graph[name, row, 0] = Task((name, row, 0), operator.call, TaskRef(f"model-{name}"), DataNode(None, partition))
-    rows = tuple(part.stop_document - part.first_document for part in partitions)
-    return dask.array.Array(graph, name, (rows, (columns,)), meta=meta)
-
-
-class _Stream:
-    def __init__(self, corpus: Corpus) -> None:
-        self._corpus = corpus
-
-    def __iter__(self) -> Iterator[list[Any]]:
-        store, words = self._corpus._store, np.array(self._corpus.words, object)
-        for partition in plan(store, _PARTITION):
-            _, indptr, indices, _ = read_documents(store, partition)
-            for start, stop in pairwise(indptr.tolist()):
-                for at in range(start, max(stop, start + 1), _GENSIM_SENTENCE):
-                    yield words[indices[at : min(at + _GENSIM_SENTENCE, stop)]].tolist()
-
-
-class _Bags(_Stream):
-    def __len__(self) -> int:
-        return self._corpus.n_documents
-
-    def __iter__(self) -> Iterator[list[Any]]:
-        for partition in plan(self._corpus._store, _PARTITION):
-            matrix = count_matrix(self._corpus._store, partition)
-            for start, stop in pairwise(matrix.indptr.tolist()):
-                yield list(zip(matrix.indices[start:stop].tolist(), matrix.data[start:stop].tolist(), strict=True))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oocore.corpus.core import count_matrix, count_type
+from oocore.corpus.matrices import count_matrix, count_type
 from oocore.corpus.partitions import plan
 from oocore.errors import OocoreError, OptionError, excerpt
 from oocore.store.location import Location

@@ -61,7 +61,7 @@ def _zarr(target: Location, shape: tuple[int, int], with_ids: bool, force: bool)
         new.commit({name: writer.finish(pieces[name]) for name, writer in writers.items()}, {})
 
 
-def spreadsheet_text(text: str) -> str:
+def _spreadsheet_text(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
     return "'" + text if re.match(r"[=+\-@\t\r]", text) and not re.fullmatch(r"[+-][\d.]*", text) else text
 
@@ -71,7 +71,7 @@ def _csv(target: Location, header: list[str], force: bool) -> Iterator[Write]:
     numbers = ",%.15g" + ",%.7g" * (len(header) - 2) + "\n"
 
     def cell(label: object) -> str:
-        csv.writer(buffer := io.StringIO()).writerow([spreadsheet_text(str(label))])
+        csv.writer(buffer := io.StringIO()).writerow([_spreadsheet_text(str(label))])
         return buffer.getvalue()[:-2]
 
     with new_file(target, force) as file:

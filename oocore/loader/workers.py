@@ -64,7 +64,7 @@ def results(maker: Maker, orders: Iterable[Order], options: LoaderWork) -> Gener
 
 
 def _on_cluster(maker: Maker, orders: Iterable[Order], options: LoaderWork) -> Iterator[Any]:
-    from oocore.cluster.session import connect  # Dask takes a second to import.
+    from oocore.cluster.connecting import connect  # Dask takes a second to import.
 
     with connect(Work(client=options.client)) as cluster:
         shared = cluster.share(maker)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from oocore.cluster.session import connect
-from oocore.corpus.core import lazy_rows
+from oocore.cluster.connecting import connect
+from oocore.corpus.matrices import lazy_rows
 from oocore.corpus.partitions import as_bags, plan
 from oocore.formats.results import Rows, result_writer
 from oocore.options import Work

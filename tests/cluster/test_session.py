@@ -1,5 +1,6 @@
 import os
 import threading
+import time
 
 import psutil
 import pytest
@@ -8,8 +9,8 @@ from distributed import Client, LocalCluster
 import oocore
 from oocore import OocoreError
 from oocore.cluster import ledger, resident
+from oocore.cluster.connecting import connect
 from oocore.cluster.ledger import Ledger, Sums
-from oocore.cluster.session import connect
 from oocore.options import Work
 
 
@@ -121,3 +122,16 @@ def test_without_a_gpu_cuda_is_refused_with_the_mend_and_auto_uses_the_cpu(theme
         oocore.LDA(device="cuda").fit(themed)
     with pytest.warns(oocore.OocoreWarning, match="Using the CPU, because .*answer is wrong"):
         assert oocore.LDA(epochs=1).fit(themed).device_ == "cpu"
+
+
+def test_a_compile_on_a_worker_is_announced_once(processes, capsys):
+    def compile_something():
+        import numba
+
+        return numba.njit(lambda: 1)()
+
+    with connect(Work(client=processes, progress=True)) as cluster:
+        assert cluster.map(lambda _: compile_something(), range(4)) == [1] * 4
+        said = ""
+        assert any(time.sleep(0.1) or "Compiling" in (said := said + capsys.readouterr().err) for _ in range(100))
+    assert (said + capsys.readouterr().err).count("Compiling") == 1

@@ -12,7 +12,7 @@ from gensim import corpora, matutils
 
 import oocore
 from oocore import OocoreError, OocoreWarning
-from oocore.convert import bow
+from oocore.convert import bow, runs
 
 COUNTS = scipy.sparse.csr_matrix([[0, 0, 0], [2, 0, 1], [0, 0, 0], [0, 1_000_000, 0], [0, 0, 0]])
 WORDS = ["a b", "é", "c"]
@@ -66,8 +66,8 @@ def test_gensims_files_are_read(convert, tmp_path, writer):
 @pytest.mark.parametrize("field", ["real", "pattern"])
 def test_scipys_files_by_column_are_sorted_out_of_core(convert, tmp_path, monkeypatch, field):
     monkeypatch.setattr(bow, "block_size", lambda *_: 20_000)
-    monkeypatch.setattr(bow, "_RUN_ENTRIES", 2000)
-    monkeypatch.setattr(bow, "_SAMPLE_STEP", 100)
+    monkeypatch.setattr(runs, "_RUN_ENTRIES", 2000)
+    monkeypatch.setattr(runs, "_SAMPLE_STEP", 100)
     matrix = scipy.sparse.random(700, 300, 0.05, "csc", rng=0)
     scipy.io.mmwrite(tmp_path / "a.mtx", matrix, field=field)
     with pytest.warns(OocoreWarning, match="named by number"):

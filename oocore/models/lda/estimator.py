@@ -8,8 +8,9 @@ from typing import Any, Self
 import dask.array
 import numpy as np
 
-from oocore.cluster.session import Cluster, connect
-from oocore.convert.bow import write_matrix
+from oocore.cluster.connecting import connect
+from oocore.cluster.session import Cluster
+from oocore.convert.runs import write_matrix
 from oocore.corpus.core import Corpus
 from oocore.errors import OocoreError, OptionError, excerpt
 from oocore.formats.csr import as_counts, open_scipy
@@ -17,7 +18,7 @@ from oocore.formats.word_lists import are_stop_words, stop_words
 from oocore.models.devices import recruit
 from oocore.models.estimator import Estimator
 from oocore.models.inference import Inference
-from oocore.models.lda import evaluation
+from oocore.models.lda import evaluation, ranking
 from oocore.models.lda.encoder import TopicEncoder, final_settings
 from oocore.models.lda.job import LDAJob, pick
 from oocore.models.lda.learner import Setup
@@ -36,13 +37,6 @@ _ROWS_AT_ONCE = 2**15
 
 def _is_matrix(source: Any) -> bool:
     return not isinstance(source, Corpus | str | os.PathLike)
-
-
-def _largest(scores: Array, count: int) -> Array:
-    """Their places, in falling order and then by place."""
-    least = np.partition(scores, max(len(scores) - count, 0))[max(len(scores) - count, 0)]
-    places = np.flatnonzero(scores >= least)
-    return places[np.argsort(-scores[places], kind="stable")[:count]]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -183,23 +177,7 @@ class LDA(Estimator, LDAOptions):
         return [[(name, share) for _, name, share in topic] for topic in self._top_documents(count)]
 
     def _top_documents(self, count: int) -> list[list[tuple[int, int | str, float]]]:
-        shares, lengths, ids = (self._documents.get(name) for name in ("doc_topic", "doc_lengths", "doc_ids"))
-        assert shares is not None and lengths is not None
-        best, rows = np.empty((0, len(self.alpha_)), np.float32), np.empty((0, len(self.alpha_)), np.int64)
-        for start in range(0, len(shares), step := max(2**22 // len(self.alpha_), 1)):
-            filled = np.flatnonzero(lengths[start : start + step])
-            best = np.concatenate([best, shares[start : start + step][filled]])
-            rows = np.concatenate([rows, np.broadcast_to(start + filled[:, None], (len(filled), best.shape[1]))])
-            if len(best) > count:
-                order = np.argpartition(-best, count, axis=0)[:count]
-                best, rows = np.take_along_axis(best, order, 0), np.take_along_axis(rows, order, 0)
-        read = ids.read_nearby if isinstance(ids, StoredArray) else lambda start, stop: ids[start:stop]  # type: ignore[index]
-        names = {row: row if ids is None else str(read(row, row + 1)[0]) for row in np.unique(rows).tolist()}
-        topics = (
-            sorted(zip((-column).tolist(), where.tolist(), strict=True))
-            for column, where in zip(best.T, rows.T, strict=True)
-        )
-        return [[(row, names[row], -share) for share, row in topic] for topic in topics]
+        return ranking.top_documents(self._documents, count)
 
     def evaluate(self, X: Any, *, top: int = 10) -> dict[str, Any]:
         """`perplexity`, `npmi`, `umass` and `diversity` on a corpus or matrix, by each topic's `top` words."""
@@ -242,8 +220,7 @@ class LDA(Estimator, LDAOptions):
     def _top(self, count: int, relevance: float) -> Array:
         if not (count >= 1 and 0 <= relevance <= 1):
             raise OptionError("The number of words must be 1 or more, and --relevance from 0 to 1.")
-        penalty = (self.topic_shares_ @ self.topic_word_) ** (1 - relevance)
-        return np.array([_largest(weights / penalty, count) for weights in self.topic_word_])
+        return ranking.top_words(self.topic_word_, self.topic_shares_, count, relevance)
 
     def _own_columns(self, counts: Any) -> Any:
         if counts.shape[1] not in (len(self.words_), trained := self._provenance["corpus"]["words"]):

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 
-from oocore.cluster.session import connect
+from oocore.cluster.connecting import connect
 from oocore.corpus.core import Corpus
 from oocore.errors import OocoreError
 from oocore.formats.sources import Source

@@ -1,0 +1,85 @@
+"""Which cluster a run uses: the one given, the current one, or one of its own."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from dask.system import CPU_COUNT
+from dask.utils import parse_bytes
+from distributed import Client, default_client
+from distributed.system import MEMORY_LIMIT
+from distributed.worker import thread_state
+
+from oocore.cluster.compile_notice import announcing_compilation
+from oocore.cluster.embedded import embedded_client
+from oocore.cluster.session import Cluster
+from oocore.errors import OocoreError, OptionError, size_text, warn
+from oocore.options import Work
+
+_PROCESS_MEMORY, _TASK_MEMORY = 300e6, 150e6
+
+
+@contextmanager
+def connect(options: Work) -> Iterator[Cluster]:
+    """The client given, else the scheduler named, else the current client, else an embedded cluster."""
+    own = {
+        "--threads": options.threads,
+        "--processes": options.processes > 1,
+        "--memory-limit": options.memory_limit != "auto",
+    }
+    local = [name for name, given in own.items() if given]
+    if options.scheduler and (local or options.client):
+        raise OptionError(
+            f"{[*local, 'client'][0]} cannot go with --scheduler: a running cluster has its own settings."
+        )
+    with ExitStack() as stack:
+        client = (
+            stack.enter_context(_dial(options.scheduler)) if options.scheduler else options.client or current_client()
+        )
+        embedded = client is None
+        if client is None:
+            client = stack.enter_context(embedded_client(options.processes, *_shares(options), options.progress))
+        elif ignored := [name for name in local if name != "--threads"]:
+            warn(f"{ignored[0]} has no effect, because a Dask client is in use.")
+        cluster = Cluster(client, options, embedded)
+        if not embedded:
+            cluster.workers()
+            cluster.check_versions()
+        if options.progress:
+            cluster.progress.say(f"Dashboard: {client.dashboard_link}")
+            stack.enter_context(announcing_compilation(cluster))
+        stack.callback(cluster.close)
+        yield cluster
+
+
+@contextmanager
+def _dial(address: str) -> Iterator[Client]:
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise OocoreError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
+    try:
+        yield client
+    finally:
+        client.close()
+
+
+def current_client() -> Client | None:
+    if hasattr(thread_state, "key"):  # Within a task, waiting for tasks on the same cluster could deadlock.
+        return None
+    with suppress(ValueError):
+        return default_client()  # type: ignore[no-any-return]
+    return None
+
+
+def _shares(options: Work) -> tuple[int, int]:
+    """Each process's threads and memory."""
+    try:
+        memory = (
+            MEMORY_LIMIT // options.processes if options.memory_limit == "auto" else parse_bytes(options.memory_limit)
+        )
+    except ValueError:
+        raise OptionError(f"--memory-limit must be auto or a size such as 2GB, not {options.memory_limit!r}.") from None
+    affordable = int((memory - _PROCESS_MEMORY) // _TASK_MEMORY)
+    if affordable < 1 and options.memory_limit != "auto":
+        raise OptionError(f"--memory-limit must be at least {size_text(_PROCESS_MEMORY + _TASK_MEMORY)}.")
+    return options.threads or max(min(CPU_COUNT // options.processes, affordable), 1), min(memory, MEMORY_LIMIT)

@@ -1,0 +1,106 @@
+"""Python objects into a corpus."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+
+from oocore.cluster.connecting import connect
+from oocore.convert.inputs import check_inputs_visible
+from oocore.convert.scanner import Scan, Scanner
+from oocore.convert.tokens import Conversion
+from oocore.corpus.core import Corpus
+from oocore.errors import OocoreError
+from oocore.formats.records import BadRecordError, Columns, Record
+from oocore.options import PathLike, Tokenizing, checked, takes
+from oocore.store.location import Location
+from oocore.store.staging import new_store
+
+_BATCH_CHARACTERS = 2**22
+
+
+@takes(Tokenizing)
+def convert_documents(documents: Any, output: PathLike, *, ids: Any = None, **options: Any) -> Corpus:
+    """Convert documents that are strings or lists of tokens: any iterable, a pandas or Dask column, or a Dask bag.
+
+    `ids` gives each document's id, in a collection of the same kind and partitioning.
+    """
+    chosen = checked(Tokenizing, options)
+    if isinstance(documents, str | bytes | os.PathLike) or (
+        hasattr(documents, "columns") and getattr(documents, "ndim", 2) == 2
+    ):
+        raise OocoreError("convert_documents takes many documents, or one column. For files, use convert_text.")
+    target, with_ids = Location.of(output, chosen.storage_options), ids is not None
+    reader = _ObjectReader(Columns(("text",), "id" if with_ids else None, chosen.skip_bad_records))
+    with new_store(target, "corpus", chosen.force) as new, connect(chosen) as cluster:
+        job = Conversion.of(new, chosen)
+        check_inputs_visible(cluster, [], new)
+        parts = (
+            _lazy_parts(documents, ids) if dask.is_dask_collection(documents) else enumerate(_batches(documents, ids))
+        )
+        scans: list[Scan] = []
+        with cluster.progress.bar("Scanning", None, "documents") as update:
+            for scan in cluster.stream(job.scanner(reader, with_ids), parts):
+                scans.append(scan)
+                update(sum(scan.documents for scan in scans), "")
+        job.finish(cluster, scans, with_ids, {"format": "python"})
+    return Corpus(target)
+
+
+def _with_ids(documents: Iterable[Any], ids: Iterable[Any] | None) -> Iterator[Any]:
+    if ids is None:
+        yield from documents
+        return
+    names, missing = iter(ids), object()
+    for document in documents:
+        if (name := next(names, missing)) is missing:
+            raise OocoreError("There are fewer ids than documents.")
+        yield document, name
+    if next(names, missing) is not missing:
+        raise OocoreError("There are more ids than documents.")
+
+
+def _batches(documents: Iterable[Any], ids: Iterable[Any] | None) -> Iterator[tuple[str, int, list[Any]]]:
+    batch, first, size = [], 0, 0
+    # A generator may refill one list for every document.
+    copies = (list(item) if isinstance(item, list | Iterator) else item for item in documents)
+    for item in _with_ids(copies, ids):
+        batch.append(item)
+        document = item if ids is None else item[0]
+        size += 16 + (len(document) if isinstance(document, str) else 2 * sys.getsizeof(document))
+        if size >= _BATCH_CHARACTERS:
+            yield "", first, batch
+            batch, first, size = [], first + len(batch), 0
+    yield "", first, batch
+
+
+def _lazy_part(number: int, documents: Iterable[Any], ids: Iterable[Any] | None) -> tuple[int, tuple[str, int, Any]]:
+    return number, (f" of partition {number}", 0, list(_with_ids(documents, ids)))
+
+
+def _lazy_parts(documents: Any, ids: Any) -> list[Any]:
+    if ids is not None and getattr(ids, "npartitions", None) != documents.npartitions:
+        raise OocoreError("ids must be a Dask collection with the same partitions as the documents.")
+    names = [None] * documents.npartitions if ids is None else ids.to_delayed()
+    pairs = zip(documents.to_delayed(), names, strict=True)
+    return [dask.delayed(_lazy_part)(number, *pair) for number, pair in enumerate(pairs)]
+
+
+@dataclass(frozen=True)
+class _ObjectReader:
+    """Reads Python objects: documents, or (document, id) pairs."""
+
+    columns: Columns
+
+    def __call__(self, part: tuple[str, int, Iterable[Any]], scanner: Scanner) -> None:
+        scanner.add_records(self._records(*part))
+
+    def _records(self, where: str, first: int, items: Iterable[Any]) -> Iterator[Record]:
+        for number, item in enumerate(items, first):
+            try:
+                yield self.columns.record(item if self.columns.id else [item])
+            except BadRecordError as fault:
+                yield self.columns.refuse(fault, f"Document {number}{where}", self.columns.id and item[1])
