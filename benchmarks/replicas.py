@@ -16,7 +16,7 @@ def run() -> Iterator[str]:
         corpus = oocore.convert_text(corpora.dictionary(), folder / "corpus")
         yield heading("Replicas, dictionary corpus", "mode", "replicas", "merges", "MB a replica sends", "quality")
         # 32 replicas merge less often than by default, which is quicker here and a harder test.
-        for count, modes, interval in [(1, 1, "auto"), (4, 1, "auto"), (8, 1, "auto"), (32, 4, 2**15)]:
+        for count, modes, interval in [(1, 1, "auto"), (2, 1, "auto"), (4, 1, "auto"), (8, 1, "auto"), (32, 4, 2**15)]:
             with embedded_client(1, 1, 2**33, False) as client:
                 client.cluster.scale(count)
                 client.wait_for_workers(count)

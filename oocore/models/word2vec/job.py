@@ -29,7 +29,7 @@ def _merge_interval(tokens: int, words: int, replicas: int, threads: int) -> int
 
     A long run merges more often still, but not so often that exchanging the words takes over a tenth of its time.
     """
-    merges = min(3 * replicas**2, 12 * replicas, 200)
+    merges = min(12 * (replicas - 1) ** 2, 200)
     return max(min(tokens // (replicas * merges), max(2**23, 64 * words * threads)), 2**13)
 
 
