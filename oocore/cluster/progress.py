@@ -52,7 +52,7 @@ class Progress:
 
         def log(completed: float, note: str) -> None:
             nonlocal last
-            if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
+            if completed > done and time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
                 last = time.monotonic()
                 self.say(f"{title}: {figures(completed, note)}")
 

@@ -22,8 +22,9 @@ def convert() -> None:
 
 
 def summarize(corpus: "oocore.Corpus", output: str, began: float) -> None:
-    unit = "tokens" if corpus.kind == "tokens" else "entries"
-    size = f"{corpus.n_documents:,} documents, {corpus.n_entries:,} {unit}, {corpus.n_words:,} words"
+    from oocore.store.corpus import UNITS
+
+    size = f"{corpus.n_documents:,} documents, {corpus.n_entries:,} {UNITS[corpus.kind]}, {corpus.n_words:,} words"
     click.echo(f"Wrote {safe(output)} in {time.monotonic() - began:.1f} s: {size}.", err=True)
     if dropped := corpus.dropped_tokens:
         share = dropped / (dropped + corpus.n_entries)

@@ -1,5 +1,6 @@
 """Commands that answer from a model."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import click
@@ -7,6 +8,7 @@ import click
 import oocore
 from oocore.commands.flags import flags, json_flag
 from oocore.commands.printing import print_facts, print_json, safe
+from oocore.commands.raw_files import corpus_for
 from oocore.options import Output, Work
 
 _positive = click.IntRange(min=1)
@@ -101,14 +103,15 @@ def topics(model: str, top: int, relevance: float, documents: int, as_json: bool
 @click.argument("out")
 @flags(Output)
 def infer(model: str, corpus: str, out: str, force: bool, **options: Any) -> None:
-    """Write each document's topics or mean vector to a .zarr, .parquet or .csv.
+    """Write each document's topics or mean vector to a .zarr, .parquet or .csv. CORPUS may be a raw file.
 
     \b
     Example:
-      oocore convert text new.txt new.zarr --vocab-from topics.zarr
-      oocore infer topics.zarr new.zarr new-topics.csv
+      oocore infer topics.zarr new.txt new-topics.csv
     """
-    oocore.load_model(model).set_params(**options).infer(corpus, out, force=force)
+    trained = oocore.load_model(model).set_params(**options)
+    with corpus_for(trained, corpus, options) as documents:
+        trained.infer(documents, out, force=force)
 
 
 @click.command()
@@ -141,7 +144,9 @@ def evaluate(
     if bool(corpus) == bool(pairs or analogies):
         raise click.UsageError("Give --pairs or --analogies for vectors, or --corpus for topics.")
     if corpus:
-        scores = _load_topics(model).set_params(**options).evaluate(corpus, top=top)
+        lda = _load_topics(model).set_params(**options)
+        with corpus_for(lda, corpus, options) as documents:
+            scores = lda.evaluate(documents, top=top)
         scores = {name: value for name, value in scores.items() if as_json or not name.startswith("topic_")}
     else:
         scores = _vector_scores(oocore.load_vectors(model), pairs, analogies, restrict_vocab)
@@ -193,7 +198,9 @@ def report(model: str, out: str, corpus: str | None, force: bool, **options: Any
     Example:
       oocore report topics.zarr topics.html
     """
-    oocore.write_report(oocore.load_model(model).set_params(**options), out, corpus=corpus, force=force)
+    trained = oocore.load_model(model).set_params(**options)
+    with corpus_for(trained, corpus, options) if corpus else nullcontext() as documents:
+        oocore.write_report(trained, out, corpus=documents, force=force)
 
 
 COMMANDS = [similar, topics, infer, evaluate, report]

@@ -9,6 +9,7 @@ import oocore
 from oocore.commands.converting import summarize
 from oocore.commands.flags import flags
 from oocore.commands.printing import safe
+from oocore.commands.raw_files import converter_for
 from oocore.options import LDAOptions, Output, Replication, Training, Word2VecOptions, values
 
 _inputs = click.argument("inputs", metavar="CORPUS", nargs=-1, required=True)
@@ -93,15 +94,11 @@ def _say(estimator: Output, message: str) -> None:
 
 def _corpus(estimator: Training, inputs: tuple[str, ...], target: Any) -> "oocore.Corpus":
     """The corpus given; or raw files, converted with the default options to a place beside the model."""
-    from oocore.formats.bow import is_bag_of_words
-    from oocore.store.location import Location
-    from oocore.store.root import MARKER, peek
+    from oocore.store.root import peek
 
-    first = Location.of(inputs[0])
-    if len(inputs) == 1 and (first.name.endswith(".zarr") or (first.is_folder() and (first / MARKER).exists())):
+    if not (convert := converter_for(inputs)):
         return oocore.open_corpus(inputs[0])
     place = target.sibling(target.name.removesuffix(".zarr") + ".corpus.zarr")
-    convert = oocore.convert_bow if len(inputs) == 1 and is_bag_of_words(first) else oocore.convert_text
     began, source, options = time.monotonic(), inputs[0] if len(inputs) == 1 else inputs, values(estimator, Output)
     if peek(place) and not (estimator.force and place.local):
         # An earlier run left it. Only converting again can tell whether the files have changed since.

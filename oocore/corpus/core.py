@@ -14,7 +14,7 @@ from oocore.corpus.streams import BagStream, WordStream
 from oocore.errors import OocoreError
 from oocore.options import PathLike, Work, checked, takes
 from oocore.pages import notebook_view
-from oocore.store.corpus import Documents, Partition, check_ids, check_offsets, read_documents
+from oocore.store.corpus import UNITS, Documents, Partition, check_ids, check_offsets, read_documents
 from oocore.store.location import Location
 from oocore.store.root import Store, open_store
 from oocore.store.verify import faults
@@ -49,14 +49,14 @@ class Corpus:
         )
 
     def __repr__(self) -> str:
-        size = f"{self.n_documents:,} documents, {self.n_entries:,} {'entries' if self.kind == 'bow' else 'tokens'}"
+        size = f"{self.n_documents:,} documents, {self.n_entries:,} {UNITS[self.kind]}"
         return f"<Corpus {self._store.location}: {size}, {self.n_words:,} words>"
 
     def _repr_html_(self) -> str:
         commonest = self._store.arrays["words"].read(0, min(12, self.n_words)).tolist()
         sizes = {
             "documents": self.n_documents,
-            "entries" if self.kind == "bow" else "tokens": self.n_entries,
+            UNITS[self.kind]: self.n_entries,
             "words": self.n_words,
         }
         return notebook_view(f"Corpus {self._store.location}", sizes | {"first words": " ".join(commonest)})
@@ -133,7 +133,7 @@ class Corpus:
         with connect(checked(Work, options)) as cluster:
             cluster.check_visible(self._store.location)
             task, sizes = partial(map_partition, function, self._store), [part.entries for part in partitions]
-            return list(cluster.map_shown("Mapping", task, partitions, sizes, "entries"))
+            return list(cluster.map_shown("Mapping", task, partitions, sizes, UNITS[self.kind]))
 
     def export(self, path: PathLike, format: str = "uci", *, force: bool = False, storage_options: Any = None) -> None:
         """Write the counts as `uci` or `mm` (Matrix Market), and the words beside them in PATH.vocab."""

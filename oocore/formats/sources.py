@@ -33,6 +33,11 @@ class Source:
         return cls(location, name, location.size() if size is None else size, label or name)
 
     @property
+    def way_around(self) -> str:
+        """For a message that refuses the whole file."""
+        return " To leave files of a folder out, give a pattern such as 'FOLDER/**/*.txt'." * (self.label != self.name)
+
+    @property
     def plain_name(self) -> str:
         """The file's name without any extension for compression."""
         stem, _, extension = self.location.name.rpartition(".")

@@ -52,7 +52,7 @@ def compression_of(head: bytes) -> str | None:
 def refuse_binary(source: Source, head: bytes) -> None:
     for magic, description in _NOT_TEXT.items():
         if re.match(magic, head, re.DOTALL):
-            raise OocoreError(f"{source.name} is {description}.")
+            raise OocoreError(f"{source.name} is {description}.{source.way_around}")
 
 
 def raw_chunks(source: Source, start: int, stop: int) -> Iterator[bytes]:

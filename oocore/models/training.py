@@ -34,6 +34,7 @@ class Job(ABC):
     partitions: list[Partition]
     epochs: int
     title: str
+    unit: str  # What the corpus's entries are called.
 
     @abstractmethod
     def start(self, team: Team, state: Store | None) -> None:
@@ -148,7 +149,7 @@ class Run:
                 raise AttemptLostError("The ledger does not cover the epoch exactly once.")
             self.position = Position([*self.position.history, job.record(sums)])
             rate = (sums.entries - carried) / (time.monotonic() - began) / 1e6
-            self.cluster.progress.say(f"{title}  {self._note(sums)}  {rate:.2f}M entries/s")
+            self.cluster.progress.say(f"{title}  {self._note(sums)}  {rate:.2f}M {job.unit}/s")
             if self._saving:
                 saved = self._save(team)
             job.end_epoch(self.checkpoints, epoch)
@@ -161,7 +162,7 @@ class Run:
     ) -> Iterator[tuple[Round, list[Visit], Callable[[], None]]]:
         """Begin each round of an epoch in turn. Yields it, its visits, and a function that shows the progress."""
         epoch, befores = self.position.epoch, list(accumulate((partition.entries for partition in order), initial=0))
-        with self.cluster.progress.bar(title, self._entries, "entries", befores[visited]) as show:
+        with self.cluster.progress.bar(title, self._entries, self._job.unit, befores[visited]) as show:
 
             def watch() -> None:
                 if self.cluster.progress.shown:

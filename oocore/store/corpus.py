@@ -17,6 +17,8 @@ from oocore_kernels.arrays import Array
 MOST_WORDS = 2**31 - 1
 MOST_COUNT = 1e15
 """Sums of greater counts could overflow the kernels' float32."""
+UNITS = {"tokens": "tokens", "bow": "entries"}
+"""What messages call the entries of each kind of corpus."""
 
 _OFFSETS_CHUNK = 2**15
 _FINGERPRINTED = ("indptr", "indices", "data", "words")

@@ -90,6 +90,17 @@ def test_raw_files_are_converted_first_and_resume_succeeds_on_a_finished_run(fol
     assert sorted(os.listdir(tmp_path)) == ["model.corpus.zarr", "model.zarr"]
 
 
+def test_new_documents_may_be_a_raw_file_which_is_tokenized_as_the_models_text_was(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    (tmp_path / "new").write_text("sea1 sea7\x1b[31m unheard\n\nSKY2\n")
+    invoke("infer", folder / "topics", tmp_path / "new", tmp_path / "new.csv")
+    assert np.loadtxt(tmp_path / "new.csv", delimiter=",", skiprows=1)[:, 1].tolist() == [2, 0, 1]
+    raw, stored = (answer("evaluate", folder / "topics", "--corpus", folder / name) for name in ("text", "corpus"))
+    assert raw["perplexity"] == pytest.approx(stored["perplexity"])
+    invoke("report", folder / "topics", tmp_path / "page.html", "--corpus", folder / "text")
+    assert not list(tmp_path.glob("oocore-*"))
+
+
 def test_standard_input_is_an_input_and_quiet_is_silent(tmp_path):
     result = run_cli("convert", "text", "-", tmp_path / "out", "--min-count", 1, "--quiet", input="b a b\n")
     assert (result.returncode, result.stdout, result.stderr, oocore.open_corpus(tmp_path / "out").words) == (
@@ -187,7 +198,7 @@ def test_a_terminal_gets_a_bar_with_the_rate_the_time_left_and_the_loss(themed, 
             while more := os.read(ours, 4096):
                 shown += more
     os.close(ours)
-    assert re.search(r"Epoch 1/1 .*━.*\d+%  [\d.]+[kM]? entries/s  0:\d\d:\d\d left  loss \d", shown.decode())
+    assert re.search(r"Epoch 1/1 .*━.*\d+%  [\d.]+[kM]? words/s  0:\d\d:\d\d left  loss \d", shown.decode())
 
 
 def test_a_missing_extra_says_what_to_install(folder, tmp_path, monkeypatch):

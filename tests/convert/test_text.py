@@ -173,6 +173,16 @@ def test_bad_input_says_why_and_leaves_nothing(convert, tmp_path, content, optio
     assert os.listdir(tmp_path) == ["input.txt"]
 
 
+@pytest.mark.parametrize("content", [b"\x89PNG\r\n", b"\0\0\0\2"])
+def test_a_stray_binary_file_in_a_folder_comes_with_a_way_around_it(tmp_path, content):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "a.txt").write_text("a b")
+    (tmp_path / "in" / "b.dat").write_bytes(content)
+    with pytest.raises(OocoreError, match=r"b\.dat.*not text.*give a pattern"):
+        oocore.convert_text(tmp_path / "in", tmp_path / "out")
+    assert oocore.convert_text(f"{tmp_path}/in/**/*.txt", tmp_path / "out", min_count=1).words == ["a", "b"]
+
+
 def test_unsegmented_chinese_warns_and_a_python_tokenizer_mends_it(convert):
     content = "自然语言处理是人工智能的分支。今天天气非常非常好\n"
     with pytest.warns(OocoreWarning, match="Segment"):

@@ -16,7 +16,7 @@ from oocore.models.inference import most_documents
 from oocore.models.lda.learner import LDALearner, Setup
 from oocore.models.training import PARTITIONS_PER_THREAD, Job, Run, check_fits, shuffled
 from oocore.options import LDAOptions
-from oocore.store.corpus import Partition
+from oocore.store.corpus import UNITS, Partition
 from oocore.store.root import MARKER, Store, open_store
 from oocore.store.staging import new_store
 from oocore.store.writing import finish_all
@@ -60,6 +60,7 @@ class LDAJob(Job):
     def __init__(self, setup: Setup, options: LDAOptions, picked: dict[str, Any]) -> None:
         self._setup, self._picked, self.epochs, self._patience = setup, picked, options.epochs, options.patience
         self.title = f"LDA, {options.topics} topics, on {setup.corpus.location.name}"
+        self.unit = UNITS[setup.corpus.attributes["kind"]]
         self.partitions = plan(setup.corpus, picked["partition_size"], min(most_documents(options.topics), 2**15))
 
     def start(self, team: Team, state: Store | None) -> None:

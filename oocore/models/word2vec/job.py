@@ -35,6 +35,7 @@ def _merge_interval(tokens: int, words: int, replicas: int, threads: int) -> int
 
 class Word2VecJob(Job):
     fixed_shares = False
+    unit = "words"
     learned = "vectors", "output_vectors"
 
     def __init__(self, cluster: Cluster, setup: Setup, replication: Replication, picked: dict[str, Any]) -> None:
