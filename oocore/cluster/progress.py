@@ -16,6 +16,11 @@ Update = Callable[[float, str], None]
 _SECONDS_BETWEEN_LINES = 10
 
 
+def rate_text(rate: float, unit: str) -> str:
+    scale, prefix = (1e6, "M") if rate >= 1e6 else (1e3, "k") if rate >= 1e3 else (1, "")
+    return f"{rate / scale:.1f}{prefix} {unit}/s"
+
+
 class Progress:
     def __init__(self, shown: bool) -> None:
         self.shown = shown
@@ -33,10 +38,9 @@ class Progress:
 
         def figures(completed: float, note: str) -> str:
             rate = (completed - done) / max(time.monotonic() - began, 1e-9)
-            scale, prefix = (1e6, "M") if rate >= 1e6 else (1e3, "k") if rate >= 1e3 else (1, "")
             left = f"{timedelta(seconds=round(max(total - completed, 0) / rate))} left" if total and rate else ""
             share = f"{min(completed / total, 1):.0%}" if total else ""
-            return "  ".join(filter(None, [share, f"{rate / scale:.1f}{prefix} {unit}/s", left, note]))
+            return "  ".join(filter(None, [share, rate_text(rate, unit), left, note]))
 
         console = Console(stderr=True)
         if console.is_terminal or console.is_jupyter:

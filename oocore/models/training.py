@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from oocore.cluster.ledger import Ledger, Sums
+from oocore.cluster.progress import rate_text
 from oocore.cluster.session import Cluster, Pending, Worker
 from oocore.cluster.sharding import ShardLostError
 from oocore.cluster.team import AttemptLostError, Round, Team, Visit
@@ -148,8 +149,8 @@ class Run:
             if sums.entries != self._entries:
                 raise AttemptLostError("The ledger does not cover the epoch exactly once.")
             self.position = Position([*self.position.history, job.record(sums)])
-            rate = (sums.entries - carried) / (time.monotonic() - began) / 1e6
-            self.cluster.progress.say(f"{title}  {self._note(sums)}  {rate:.2f}M {job.unit}/s")
+            rate = (sums.entries - carried) / (time.monotonic() - began)
+            self.cluster.progress.say(f"{title}  {self._note(sums)}  {rate_text(rate, job.unit)}")
             if self._saving:
                 saved = self._save(team)
             job.end_epoch(self.checkpoints, epoch)
