@@ -5,7 +5,18 @@ from importlib import import_module
 
 from benchmarks.corpora import FOLDER
 
-SUITES = ("conversion", "word2vec", "lda", "memory", "clusters", "replicas", "loader", "staleness", "kernels")
+SUITES = (
+    "commands",
+    "conversion",
+    "word2vec",
+    "lda",
+    "memory",
+    "clusters",
+    "replicas",
+    "loader",
+    "staleness",
+    "kernels",
+)
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(SUITES):
