@@ -81,9 +81,9 @@ def run() -> Iterator[str]:
             for name, job in jobs.items():
                 for client in (one, two):
                     job(client=client, epochs=1, device="cpu").fit(small)
-                (alone, *_), (both, *traffic) = (
-                    fit_noting_traffic(job(client=client, device="cpu"), large) for client in (one, two)
-                )
+                # In turns, because the machine's speed drifts.
+                runs = [fit_noting_traffic(job(client=client, device="cpu"), large) for client in (one, two) * 3]
+                (alone, *_), (both, *traffic) = (sorted(runs[side::2])[1] for side in (0, 1))
                 yield row(name, f"{alone:.1f}", f"{both:.1f}", f"{alone / both:.2f}x", *traffic)
             with oocore.MatrixTable(200_000, 100, client=two) as table:
                 yield heading(
