@@ -81,11 +81,12 @@ def run() -> Iterator[str]:
             "the corpus as one line": lambda: fit(one_line).wv,
             "`--no-share-negatives`": lambda: fit(corpus, share_negatives=False).wv,
         }
-        if find_spec("fasttext"):
-            jobs["fastText, no subwords"] = partial(_fasttext, text)
         for name, job in jobs.items():
             seconds, vectors = once(job)
             yield row(name, f"{seconds:.1f}", f"{words / seconds:.2f}", shown_scores(vectors))
+        if find_spec("fasttext"):
+            seconds, vectors = _fasttext(text, folder / "fasttext.npy")
+            yield row("fastText, no subwords", f"{seconds:.1f}", f"{words / seconds:.2f}", shown_scores(vectors))
         call = f"oocore.Word2Vec(threads={THREADS}, epochs=%d).fit({corpus.path!r})"
         code = f"{call % 1}; result['cold'] = time.perf_counter() - began; began = time.perf_counter(); {call % 5}"
         narrow = in_fresh_process(code, NUMBA_CACHE_DIR=str(folder / "cache"), **_AVX2)
@@ -128,9 +129,13 @@ def _efficiency(corpus: oocore.Corpus) -> Iterator[str]:
     yield f"Kernel: {rate / 1e9:.0f} G multiply-adds/s, {rate / peak:.0%} of a matrix product's {peak / 1e9:.0f} G."
 
 
-def _fasttext(text: Path) -> oocore.WordVectors:
-    import fasttext
-
+def _fasttext(text: Path, saved: Path) -> tuple[float, oocore.WordVectors]:
+    """In a process of its own: in this one it has failed with a NaN."""
     options = {"dim": 100, "ws": 5, "neg": 5, "epoch": 5, "t": 1e-3, "minCount": 5, "minn": 0, "maxn": 0}
-    model = fasttext.train_unsupervised(str(text), "skipgram", thread=THREADS, verbose=0, **options)
-    return oocore.WordVectors(model.words, model.get_input_matrix()[: len(model.words)])
+    result = in_fresh_process(
+        "import fasttext, numpy; began = time.perf_counter()\n"
+        f"model = fasttext.train_unsupervised({str(text)!r}, 'skipgram', thread={THREADS}, verbose=0, **{options})\n"
+        "result.update(seconds=time.perf_counter() - began, words=model.words)\n"
+        f"numpy.save({str(saved)!r}, model.get_input_matrix()[: len(model.words)])"
+    )
+    return result["seconds"], oocore.WordVectors(result["words"], np.load(saved))
