@@ -25,7 +25,7 @@ def shown(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(shown, value))
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return f"{value:,}" if isinstance(value, int) else f"{value:.5g}"
+        return f"{round(value):,}" if isinstance(value, int) or 1000 <= value < 1e15 else f"{value:.5g}"
     return safe(str(value))
 
 
