@@ -3,14 +3,24 @@ TEXT ?=
 SUITES ?=
 CUDA ?= cuda13
 
+.DEFAULT_GOAL := demo
 .PHONY: demo test lint wheel-check newest-check floor-check bench gpu-check constraints
 
 # Each kind of work has a virtual environment of its own, with the versions of constraints.txt where Python is 3.11.
-PINS = $(shell $(PYTHON) -c 'import sys; print("-c constraints.txt" * (sys.version_info[:2] == (3, 11)))')
+CONSTRAINTS = constraints.txt
+PINS = $(shell $(PYTHON) -c 'import sys; print("-c $(CONSTRAINTS)" * (sys.version_info[:2] == (3, 11)))')
 EXTRAS_demo =
 EXTRAS_dev = [dev]
 EXTRAS_bench = [bench]
-EXTRAS_gpu = [$(CUDA)]
+EXTRAS_cuda12 = [cuda12]
+EXTRAS_cuda13 = [cuda13]
+
+# The pins are for CUDA 13, so NVIDIA's packages are left free for CUDA 12.
+.venv-cuda12/ready: CONSTRAINTS = build/constraints-cuda12.txt
+.venv-cuda12/ready: build/constraints-cuda12.txt
+
+build/constraints-cuda12.txt: constraints.txt
+	mkdir -p build && grep -Ev '^(cuda|nvidia)-' $< > $@
 
 .venv-%/ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "oocore needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -22,8 +32,8 @@ demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py build/demo $(if $(TEXT),"$(TEXT)")
 
 test: .venv-dev/ready
-	.venv-dev/bin/python -m pytest -q
-	NUMBA_ENABLE_CUDASIM=1 .venv-dev/bin/python -m pytest -q -m cuda
+	.venv-dev/bin/python -m pytest -q -m "not cuda"
+	.venv-dev/bin/python -m tests.virtual_card --if-possible python -m pytest -q -m cuda
 
 lint: .venv-dev/ready
 	.venv-dev/bin/ruff check .
@@ -44,8 +54,8 @@ floor-check:
 bench: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks $(SUITES)
 
-gpu-check: .venv-gpu/ready
-	.venv-gpu/bin/python -m benchmarks.gpu_check
+gpu-check: .venv-$(CUDA)/ready
+	.venv-$(CUDA)/bin/python -m benchmarks.gpu_check
 
 constraints:
 	rm -rf build/pins && $(PYTHON) -m venv build/pins && build/pins/bin/python -m pip install --quiet '.[dev]'

@@ -16,6 +16,7 @@ SUITES = (
     "loader",
     "staleness",
     "kernels",
+    "gpu_host",
 )
 
 if __name__ == "__main__":

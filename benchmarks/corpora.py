@@ -124,15 +124,18 @@ def cyrillic(path: Path) -> None:
     _retyped(path, lambda word: word.translate(letters))
 
 
-def planted(documents: int, words: int, topics: int, length: int, seed: int = 0) -> Iterator[scipy.sparse.csr_matrix]:
-    """Documents drawn from an LDA model whose words follow Zipf's law, a few thousand at a time."""
+def planted_pools(words: int, topics: int) -> np.ndarray:
+    """A large sample of each topic's words, which stands for the topic. The words follow Zipf's law."""
     rng, zipf = np.random.default_rng(0), 1 / (np.arange(words) + 50)
-    # A large sample of each topic's words stands for the topic.
-    pools = np.array(
+    return np.array(
         [rng.choice(words, 2**19, p=weights / weights.sum()) for weights in rng.gamma(0.15, 1, (topics, words)) * zipf],
         np.int32,
     )
-    rng = np.random.default_rng([seed, 1])
+
+
+def planted(documents: int, words: int, topics: int, length: int, seed: int = 0) -> Iterator[scipy.sparse.csr_matrix]:
+    """Documents drawn from an LDA model with those topics, a few thousand at a time."""
+    rng, pools = np.random.default_rng([seed, 1]), planted_pools(words, topics)
     for start in range(0, documents, 5000):
         rows = min(5000, documents - start)
         counts = rng.multinomial(rng.poisson(length, rows), rng.dirichlet(np.full(topics, 0.05), rows))

@@ -1,114 +1,168 @@
-"""`make gpu-check`: the CUDA kernels against the reference, then each model on the card and on all CPU cores."""
+"""`make gpu-check`: the CUDA kernels against the reference, then each model's speed and quality beside the CPU's."""
 
+import statistics
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.optimize
 import scipy.sparse
 
 import oocore
 from benchmarks import corpora
-from benchmarks.measuring import heading, once, row, scratch
+from benchmarks.measuring import heading, row, scratch, timed_epochs
 from oocore.models.devices import check_gpu
 from oocore_kernels import lda, word2vec
 from tests.kernel_checks import MODES, check_lda, check_word2vec, word2vec_problem
+from tests.virtual_card import events
+
+WORDS_GOAL, PASS_GOAL = 150e6, 0.5
+"""On an H100: skip-gram's words a second, and the seconds for a pass of LDA at the size of NYTimes."""
+_DIM, _TOPICS, _SCORED_WORDS = 100, corpora.NYTIMES["topics"], 2000
 
 
 class Sizes(NamedTuple):
-    dim: int = 128
-    topics: int = 50
-    documents: int = 60_000
-    words: int = 100_000
-    length: int = 250
+    documents: int = 300_000
+    text_documents: int = 120_000  # word2vec trains on the first so many
+    words: int = corpora.NYTIMES["words"]
+    length: int = corpora.NYTIMES["length"]
     epochs: int = 3
-    modes: int = len(MODES)  # to check against the reference
 
 
-def bytes_per_word(dim: int, window: int, targets: float, paired: bool) -> float:
-    """For a token that subsampling keeps: each context row and target row is read once and written once."""
-    return 8 * dim * (window + 1 + 2 * paired + targets) / (1 + paired)
+_FOR_THE_VIRTUAL_CARD = Sizes(documents=400, text_documents=200, words=600, length=50)
 
 
-def bytes_per_entry(topics: int, iterations: int) -> float:
-    """A word's row is read in each iteration and for the loss, and its statistics are read and written."""
-    return 4 * topics * (iterations + 3)
+class Result(NamedTuple):
+    first_epoch: float
+    later_epoch: float  # the median
+    loss: float
+    quality: float
+
+
+def bytes_per_word(targets: float, paired: bool) -> float:
+    """At a window of 5, each context row and target row is read once and written once."""
+    return 8 * _DIM * (6 + 2 * paired + targets) / (1 + paired)
 
 
 def _bandwidth(size: int) -> float:
-    from oocore_kernels.cuda.runtime import cuda
+    from oocore_kernels.cuda import card
 
-    source, sink = (cuda.to_device(np.zeros(size, np.float32)) for _ in range(2))
+    source, sink = (card.DeviceArray.zeros(size, np.uint8) for _ in range(2))
+    card.synchronize()
     began = time.perf_counter()
     for _ in range(20):
-        sink.copy_to_device(source)
-    cuda.synchronize()
-    return 20 * 8 * size / (time.perf_counter() - began)
+        card.call(card.driver.cuMemcpyDtoDAsync, sink.address, source.address, size, card.stream())
+    card.synchronize()
+    return 20 * 2 * size / (time.perf_counter() - began)
+
+
+def _check_kernels() -> None:
+    for mode in MODES.values():
+        check_word2vec("cuda", word2vec.Settings(_DIM, 5, 5, *mode), *word2vec_problem(_DIM, [0, 1, 267, 2]))
+    for variational in (False, True):
+        check_lda("cuda", lda.Settings(_TOPICS, variational, 3), [0, 1, 11, 8], look_ahead=not variational)
+
+
+def _neighbours_in_topic(planted: np.ndarray, model: oocore.Word2Vec) -> float:
+    """Among the commonest words, the share whose nearest word belongs most to the same planted topic."""
+    vectors, topics = (
+        model.vectors_[:_SCORED_WORDS],
+        planted.argmax(axis=0)[list(map(int, model.words_[:_SCORED_WORDS]))],
+    )
+    vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    nearest = (vectors @ vectors.T - 2 * np.eye(len(vectors))).argmax(axis=1)
+    return float(np.mean(topics[nearest] == topics))
+
+
+def _overlap(planted: np.ndarray, model: oocore.LDA) -> float:
+    """The mean probability mass that each planted topic shares with the found topic that it is paired with."""
+    planted = planted[:, list(map(int, model.words_))]
+    overlaps = np.array([np.minimum(topic, model.topic_word_).sum(axis=1) for topic in planted])
+    return float(overlaps[scipy.optimize.linear_sum_assignment(overlaps, maximize=True)].mean())
+
+
+def _fit(model: Any, corpus: oocore.Corpus, quality: Callable[[Any], float]) -> Result:
+    first, *later = timed_epochs(model, corpus)
+    last = model.history_[-1]
+    return Result(first, statistics.median(later), last.get("holdout_loss", last["loss"]), quality(model))
 
 
 def _compare(
-    name: str, model: partial, corpus: oocore.Corpus, tiny: oocore.Corpus, traffic: float, bandwidth: float
-) -> str:
+    name: str, make: partial, corpus: oocore.Corpus, quality: Callable[[Any], float], least_seconds: float
+) -> tuple[Result, str]:
+    """`least_seconds` is what an epoch's traffic would take at the speed of a copy, if no cache served any of it."""
     from oocore_kernels.cuda.feeding import clock
 
-    runs = {}
-    for device in ("cpu", "cuda"):
-        model(device=device, epochs=1).fit(tiny)  # Compiles.
-        clock.clear()
-        runs[device] = once(partial(model(device=device).fit, corpus))
-    work, kernel = corpus.n_entries * len(runs["cpu"].result.history_), clock["kernel"] / 1e6
-    rates = (f"{work / runs[device].seconds / 1e6:.1f}" for device in ("cuda", "cpu"))
-    losses = (runs[device].result.history_[-1] for device in ("cuda", "cpu"))
-    share = f"{work * traffic / kernel / bandwidth:.0%}" if kernel else "-"
-    quality = (f"{epoch.get('holdout_loss', epoch['loss']):.4f}" for epoch in losses)
-    return row(name, *rates, *quality, f"{kernel:.2f}", f"{clock['transfer'] / 1e6:.2f}", share)
+    clock.clear()
+    gpu, cpu = (_fit(make(device=device), corpus, quality) for device in ("cuda", "cpu"))
+    kernel, transfer = (clock[kind] / make.keywords["epochs"] for kind in ("kernel", "transfer"))
+    cells = [f"{corpus.n_entries / result.later_epoch / 1e6:.1f}" for result in (gpu, cpu)]
+    cells += [
+        f"{gpu.first_epoch:.2f}",
+        f"{gpu.loss:.4f}",
+        f"{cpu.loss:.4f}",
+        f"{gpu.quality:.3f}",
+        f"{cpu.quality:.3f}",
+    ]
+    return gpu, row(name, *cells, f"{kernel:.3f}", f"{transfer:.3f}", f"{least_seconds / kernel:.0%}")
+
+
+def _corpora(sizes: Sizes, folder: Path) -> tuple[oocore.Corpus, oocore.Corpus, np.ndarray]:
+    """A text, bags of words, and the topics that both are drawn from. Words are named by their numbers."""
+    counts = scipy.sparse.vstack(list(corpora.planted(sizes.documents, sizes.words, _TOPICS, sizes.length)), "csr")
+    rng, names = np.random.default_rng(0), np.array(list(map(str, range(sizes.words))), object)
+    with open(folder / "text.txt", "w") as file:
+        for bag in counts[: sizes.text_documents]:
+            print(" ".join(names[rng.permutation(np.repeat(bag.indices, bag.data))]), file=file)
+    text = oocore.convert_text(folder / "text.txt", folder / "text", min_count=1)
+    pools = corpora.planted_pools(sizes.words, _TOPICS)
+    planted = np.array([np.bincount(pool, minlength=sizes.words) / len(pool) for pool in pools])
+    return text, oocore.convert_bow(counts, folder / "bags", vocab=list(names)), planted
 
 
 def run(sizes: Sizes) -> Iterator[str]:
-    from oocore_kernels.cuda.runtime import cards
+    from oocore_kernels.cuda.card import cards
 
-    # The sizes are those trained below, so that each kernel is compiled once.
-    for mode in list(MODES.values())[: sizes.modes]:
-        check_word2vec(
-            "cuda", word2vec.Settings(sizes.dim, 5, 5, *mode), *word2vec_problem(sizes.dim, [0, 1, sizes.length + 9, 2])
-        )
-    for variational in (False, True):
-        check_lda(
-            "cuda", lda.Settings(sizes.topics, variational, 3, 0.0, False), [0, 1, 11, 8], look_ahead=not variational
-        )
-    bandwidth = _bandwidth(min(sizes.words * 1000, 2**26))
+    _check_kernels()
+    bandwidth = _bandwidth(min(sizes.words * 4000, 2**28))
     yield f"On {cards()[0]}, every kernel matches the reference. A copy moves {bandwidth / 1e9:.0f} GB/s."
 
-    counts = scipy.sparse.vstack(list(corpora.planted(sizes.documents, sizes.words, sizes.topics, sizes.length)), "csr")
-    rng = np.random.default_rng(0)
     with scratch() as folder:
-        documents = (rng.permutation(np.repeat(bag.indices, bag.data)) for bag in counts)
-        text = oocore.convert_documents(documents, folder / "text", min_count=1)
-        bags, tiny = (
-            oocore.convert_bow(counts, folder / "bags"),
-            oocore.convert_documents(["u v w u v w u v"], folder / "tiny", min_count=1),
-        )
-        columns = "GPU M/s", "CPU M/s", "GPU loss", "CPU loss", "kernel s", "transfer s", "of bandwidth"
-        yield heading("Whole fits: words or entries a second, and the last epoch's loss", "model", *columns)
-        depth = (
-            np.diff(word2vec.tree_paths(word2vec.huffman_tree(text.word_counts))[0]) @ text.word_counts / text.n_entries
-        )
+        text, bags, planted = _corpora(sizes, folder)
+        columns = ["GPU M/s", "CPU M/s", "GPU's first epoch s", "GPU loss", "CPU loss", "GPU quality", "CPU quality"]
+        title = "Words or entries a second after the first epoch, and the card's seconds in an epoch"
+        yield heading(title, "model", *columns, "kernel s", "transfer s", "of bandwidth")
+        depths = np.diff(word2vec.tree_paths(word2vec.huffman_tree(text.word_counts))[0])
+        results = {}
         for architecture in ("skipgram", "cbow"):
-            for objective, targets in [("negative", 7), ("hierarchical", depth)]:
-                options = {"architecture": architecture, "objective": objective, "dim": sizes.dim, "sample": 0}
-                traffic = bytes_per_word(sizes.dim, 5, targets, objective == "negative")
-                model = partial(oocore.Word2Vec, epochs=sizes.epochs, **options)
-                yield _compare(f"{architecture}, {objective}", model, text, tiny, traffic, bandwidth)
-        for method in ("em", "vb"):
-            options = {"topics": sizes.topics, "iterations": 10, "tolerance": 0, "update": "batch", "holdout": 0.3}
-            model = partial(oocore.LDA, method=method, epochs=3 * sizes.epochs, **options)
-            yield _compare(f"LDA, {method}", model, bags, tiny, bytes_per_entry(sizes.topics, 10), bandwidth)
+            for objective, targets in [("negative", 7), ("hierarchical", depths @ text.word_counts / text.n_entries)]:
+                options = {"architecture": architecture, "objective": objective, "dim": _DIM, "sample": 0}
+                name, make = f"{architecture}, {objective}", partial(oocore.Word2Vec, epochs=sizes.epochs, **options)
+                least = text.n_entries * bytes_per_word(targets, objective == "negative") / bandwidth
+                results[name], line = _compare(name, make, text, partial(_neighbours_in_topic, planted), least)
+                yield line
+        for method, iterations in [("em", 6), ("vb", 10)]:
+            make = partial(oocore.LDA, topics=_TOPICS, method=method, holdout=0.05, epochs=2 * sizes.epochs)
+            # A word's row is read in each iteration and for the loss, and its statistics are read and written.
+            least = bags.n_entries * 4 * _TOPICS * (iterations + 3) / bandwidth
+            results[method], line = _compare(f"LDA, {method}", make, bags, partial(_overlap, planted), least)
+            yield line
+
+        rate, seconds = text.n_entries / results["skipgram, negative"].later_epoch, results["em"].later_epoch
+        verdict = "met" if rate >= WORDS_GOAL else "missed"
+        yield f"\nSkip-gram: {rate / 1e6:.2f} M words/s, against {WORDS_GOAL / 1e6:.0f} on an H100: {verdict}."
+        verdict = "not settled at this size" if sizes != Sizes() else "met" if seconds <= PASS_GOAL else "missed"
+        yield f"LDA: {seconds:.2f} s a pass over {bags.n_entries:,} entries, against {PASS_GOAL} on an H100: {verdict}."
 
 
 if __name__ == "__main__":
     if problem := check_gpu():
         sys.exit(f"No GPU can be used: {problem}.")
-    for line in run(Sizes()):
+    if events.is_present():
+        print("This is the virtual card, so the corpora are tiny and the times say nothing of a real card.")
+    for line in run(_FOR_THE_VIRTUAL_CARD if events.is_present() else Sizes()):
         print(line, flush=True)

@@ -1,33 +1,58 @@
-"""What the CUDA kernels need of a card, from the compiler's report. No GPU is used."""
+"""What the CUDA kernels need of a card, and what they do for each word, as counted by the virtual card."""
 
+import json
 from collections.abc import Iterator
 
-from benchmarks.gpu_check import bytes_per_entry, bytes_per_word
-from benchmarks.measuring import heading, row
-from tests.cuda_compiling import KERNELS, compiled, launches_of
+import oocore
+from benchmarks import corpora
+from benchmarks.measuring import heading, on_virtual_card, row, scratch
+from tests.cuda_compiling import SIZES
+from tests.virtual_card.events import Events
 
-# By compute capability: a multiprocessor's most blocks and warps, and its shared memory. All have 65,536 registers.
-_CARDS = {(7, 5): (16, 32, 2**16), (8, 0): (32, 64, 164 * 1024), (9, 0): (32, 64, 228 * 1024)}
-_TREE_DEPTH = 12
+_CAPABILITIES = (75, 80, 90)
+_OPTIONS = {
+    "skipgram-shared": {},
+    "skipgram-textbook": {"share_negatives": False},
+    "skipgram-tree": {"objective": "hierarchical"},
+    "cbow-mean-shared": {"architecture": "cbow"},
+    "cbow-mean-tree": {"architecture": "cbow", "objective": "hierarchical"},
+    "lda-em": {"method": "em"},
+    "lda-vb": {"method": "vb"},
+}
+_COUNTS = ("instructions", "shuffles", "split_shuffles", "loaded_bytes", "atomic_bytes")
+
+
+def _count() -> dict[str, list[float]]:
+    """On the card: each main kernel's counts for a word or an entry, in the last epoch of a fit with the defaults."""
+    counts = {}
+    with scratch() as folder:
+        text = oocore.convert_documents(corpora.dictionary().read_text().splitlines()[:3000], folder / "text")
+        bags = oocore.convert_bow(corpora.entries()[:500], folder / "bags")
+        for name, options in _OPTIONS.items():
+            events, size = Events(), SIZES[name][0]
+            if name.startswith("lda"):
+                oocore.LDA(topics=size, epochs=3, partition_size=2**30, device="cuda", **options).fit(bags)
+                launch, work = events.of("launch", "infer")[-2], bags.n_entries  # The last one learns nothing.
+            else:
+                oocore.Word2Vec(dim=size, epochs=1, device="cuda", **options).fit(text)
+                launch, work = events.of("launch", "train")[-1], text.n_entries
+            counts[name] = [launch[count] / work for count in _COUNTS]
+    return counts
 
 
 def run() -> Iterator[str]:
-    targets = ["sm_{}{}: registers, occupancy".format(*capability) for capability in _CARDS]
-    yield heading(
-        "100 dimensions, or 50 topics", "kernel", *targets, "spilled", "shared bytes", "bytes a kept word or entry"
-    )
-    for name in KERNELS:
-        cells, spilled = [], 0
-        for capability, (blocks, warps, memory) in _CARDS.items():
-            kernel = compiled(*launches_of(name)[0], capability)
-            # Registers go to each quarter of a multiprocessor, eight at a time. A block is one warp.
-            resident = min(
-                blocks, 4 * (512 // (kernel.registers + -kernel.registers % 8)), memory // (kernel.shared + 1024)
-            )
-            cells.append(f"{kernel.registers}, {resident / warps:.0%}")
-            spilled += kernel.spilled
-        tree = name.endswith("tree")
-        traffic = (
-            bytes_per_entry(50, 10) if "lda" in name else bytes_per_word(100, 5, _TREE_DEPTH if tree else 7, not tree)
-        )
-        yield row(name, *cells, spilled, f"{kernel.shared:,}", f"{traffic:,.0f}")
+    reports = [on_virtual_card("--capability", each, "python", "-m", "tests.cuda_compiling") for each in _CAPABILITIES]
+    columns = [f"sm_{capability}" for capability in _CAPABILITIES]
+    yield heading("Registers / warps on a multiprocessor", "kernel, size", *columns, "spilled bytes", "shared bytes")
+    for name in reports[0]:
+        kernels = [report[name] for report in reports]
+        spilled, shared = (max(kernel[figure] for kernel in kernels) for figure in ("local_bytes", "shared_bytes"))
+        yield row(name, *(f"{kernel['registers']} / {kernel['warps']}" for kernel in kernels), spilled, f"{shared:,}")
+
+    yield heading("For each word or entry", "kernel", *(count.replace("_", " ") for count in _COUNTS))
+    for name, counts in on_virtual_card("python", "-m", "benchmarks.kernels").items():
+        yield row(name, *(f"{count:,.0f}" for count in counts))
+
+
+if __name__ == "__main__":
+    print(json.dumps(_count()))

@@ -9,10 +9,13 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 from benchmarks.corpora import FOLDER
+from tests.virtual_card.events import run_on_new_card
 
 THREADS = 2
 _REPEAT_UNDER = 20
@@ -43,6 +46,29 @@ def beside(ours: Callable[[], Any], peer: Callable[[], Any]) -> tuple[Timed, Tim
     """oocore runs before and after its peer, because the machine's speed drifts."""
     before, theirs, after = [once(ours), once(ours)], timed(peer), [once(ours), once(ours)]
     return Timed(statistics.median(run.seconds for run in before + after), after[-1].result), theirs
+
+
+def timed_epochs(model: Any, corpus: Any) -> list[float]:
+    """Fit a model, and return each epoch's seconds. The first includes the start, and later ones the checkpoint."""
+    from oocore.cluster.ledger import Ledger
+
+    times, end_epoch = [time.perf_counter()], Ledger.end_epoch
+
+    def noted(ledger: Ledger) -> Any:
+        times.append(time.perf_counter())
+        return end_epoch(ledger)
+
+    with patch.object(Ledger, "end_epoch", noted):
+        model.fit(corpus)
+    return [later - earlier for earlier, later in pairwise(times)]
+
+
+def on_virtual_card(*arguments: Any, **environment: str) -> Any:
+    """Run a command on the virtual card, with the card's options first. Returns the JSON that it prints last."""
+    process = run_on_new_card(*arguments, env=environment)
+    if process.returncode:
+        raise SystemExit(process.stderr)
+    return json.loads(process.stdout.splitlines()[-1])
 
 
 def in_fresh_process(code: str, **environment: str) -> dict[str, Any]:

@@ -26,7 +26,8 @@ from oocore_kernels.cpu.windows import CENTRE, CENTRES, HIGH, LOW, RADIUS, choos
 from oocore_kernels.draws import draw_column
 from oocore_kernels.pointers import pointer
 
-CARDS = {"T4": 40, "H100": 132}
+CARDS = {"T4": 40 * 16, "H100": 132 * 24}
+"""Multiprocessors, times the most warps that the `kernels` suite finds on one for any mode of word2vec."""
 _TARGETS, _HIDDEN, _ROWS = 16, 80, 84  # Places in a warp's copy of its rows. Contexts come first.
 
 
@@ -117,7 +118,7 @@ def _emulate(tables, model, settings, kept, windows, rates, key, factors, warps,
                 steps[d] = 0
 
 
-def emulated(corpus: oocore.Corpus, options: oocore.Word2Vec, multiprocessors: int, damped: bool) -> str:
+def emulated(corpus: oocore.Corpus, options: oocore.Word2Vec, resident_warps: int, damped: bool) -> str:
     counts, dim, tree = corpus.word_counts.astype(float), options.dim, options.objective == "hierarchical"
     settings = word2vec.Settings(
         dim, options.window, options.negative, options.architecture == "cbow", True, tree, not tree
@@ -132,7 +133,7 @@ def emulated(corpus: oocore.Corpus, options: oocore.Word2Vec, multiprocessors: i
         *word2vec.tree_paths(options._tree if tree else word2vec.huffman_tree(counts)),
         counts,
     )
-    warps = concurrency.warps_for(words, multiprocessors)
+    warps = concurrency.warps_for(words, resident_warps)
     factors = np.concatenate(concurrency.damping(model, settings, warps if damped else 1))
     partitions, done, pending = plan(corpus._store, 2**22), 0, np.zeros_like(tables)
     for partition in partitions * options.epochs:

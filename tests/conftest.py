@@ -1,13 +1,9 @@
-import os
-
 import pytest
 from hypothesis import HealthCheck, settings
 
 import oocore
 from tests import samples
-
-if os.environ.get("NUMBA_ENABLE_CUDASIM") == "1":
-    import tests.warp_simulator  # noqa: F401
+from tests.virtual_card import building, events
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -22,10 +18,41 @@ def device(request):
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda"):
-        from oocore_kernels.cuda.runtime import problem
+        from oocore.models.devices import check_gpu
 
-        if problem():
-            pytest.skip("needs a GPU; `make test` runs it in the simulator")
+        if problem := check_gpu():
+            assert not events.is_present(), problem
+            pytest.skip(f"needs a GPU: {building.obstacle() or '`make test` runs it on the virtual card'}")
+
+
+@pytest.fixture(autouse=True)
+def no_faults():
+    """On the virtual card, a fault fails the very test that caused it."""
+    seen = events.Events() if events.is_present() else None
+    yield
+    assert not (seen and seen.faults()), seen.faults()
+
+
+@pytest.fixture
+def watch():
+    """A function that starts to collect the virtual card's events."""
+    if not events.is_present():
+        pytest.skip("needs the virtual card's log")
+    return events.Events
+
+
+@pytest.fixture
+def on_new_card(tmp_path):
+    """Runs a command on a virtual card of its own, whose options come first. Returns the process and the events."""
+    if obstacle := building.obstacle():
+        pytest.skip(obstacle)
+
+    def run(*arguments, status=0, **options):
+        process = events.run_on_new_card("--log", tmp_path / "events", *arguments, timeout=600, **options)
+        assert process.returncode == status, process.stderr
+        return process, events.Events(tmp_path / "events")
+
+    return run
 
 
 @pytest.fixture(scope="session")

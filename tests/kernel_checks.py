@@ -21,7 +21,7 @@ MODES = {
 
 def word2vec_problem(dim, lengths, words=30, sample=0.02):
     rng = np.random.default_rng(dim)
-    counts = np.ceil(5000 * 0.7 ** np.arange(words))  # Steep, for paths longer than one step.
+    counts = np.maximum(np.ceil(5000 * 0.7 ** np.arange(words)), 1)  # Steep, for paths longer than one step.
     tables = (as_table(rng.normal(0, dim**-0.25, (words, dim))) for _ in range(2))
     draws = word2vec.keep_thresholds(counts, sample), word2vec.alias_table(counts**0.3)
     model = word2vec.Model(*tables, *draws, *word2vec.tree_paths(word2vec.huffman_tree(counts)), counts)
@@ -58,16 +58,23 @@ def check_lda(device, settings, lengths, held_out=True, learning=True, look_ahea
     state = lda.State(as_table(word_topic), as_table(before), np.zeros((words, padded(topics))))
     model = import_module(f"oocore_kernels.{device}.topics").Model(state, 0.1, settings.variational)
     model.prepare(alpha, look_ahead)
-    kernel = import_module(f"oocore_kernels.{device}.lda").Pass(model, settings, learning)
-    np.testing.assert_allclose(list(kernel.infer([(bags, fitted := as_table(start))])), [losses], rtol=1e-4)
+    kernels = import_module(f"oocore_kernels.{device}.lda")
+    kernel, batch = kernels.Pass(model, settings, learning, learning_alpha=True), kernels.stage(bags)
+    np.testing.assert_allclose(list(kernel.infer([(batch, fitted := as_table(start))])), [losses], rtol=1e-4)
     np.testing.assert_allclose(fitted[:, :topics], gamma, rtol=2e-3, atol=1e-4)
+    evidence = reference.evidence(gamma, alpha, settings.variational, bags)
+    np.testing.assert_allclose(kernel.take_evidence(), evidence, rtol=2e-3, atol=1e-4)
     assert not list(kernel.infer([]))  # Nothing is left to add twice.
+    assert not kernel.take_evidence().any()
     model.synchronize()
     np.testing.assert_allclose(state.tally[:, :topics], statistics * learning, rtol=2e-3, atol=1e-4)
     np.testing.assert_allclose(state.tally.sum(), counts.sum() * learning, rtol=1e-5)
 
-    state.tally[:, :topics] += 1
-    model.refresh()
+    rows, taken = model.take_tally(topics)
+    assert sorted(rows) == list(np.flatnonzero(statistics.any(axis=1) & learning))
+    np.testing.assert_allclose(taken, statistics[rows], rtol=2e-3, atol=1e-4)
+    model.add_to_tally(rows, taken)
+    model.add_to_tally(np.arange(words), np.ones((words, topics), np.float32))
     model.update(0.25)
     model.synchronize()
     np.testing.assert_allclose(state.counts[:, :topics], word_topic / 4 + statistics * learning + 1, rtol=2e-3)

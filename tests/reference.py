@@ -120,3 +120,17 @@ def lda(word_topic, alpha, eta, settings, bags, start=None):
         held_loss += bags.held[span] @ surprise if len(bags.held) else 0
         gammas.append(gamma)
     return np.array(gammas), statistics, loss, held_loss
+
+
+def evidence(gammas, alpha, variational, bags):
+    """The sums from which alpha is learned: one for each topic, and their denominator."""
+    sums = np.zeros(len(alpha) + 1)
+    for gamma, counts in zip(gammas, np.split(bags.counts, bags.indptr[1:-1]), strict=True):
+        if counts.sum() and variational:
+            sums += [*(digamma(gamma) - digamma(gamma.sum())), 1]
+        elif counts.sum():
+            expected = np.maximum(gamma - alpha, 1e-12)
+            present = 1 - np.exp(-expected)
+            gains = present * (digamma(alpha + expected / present) - digamma(alpha))
+            sums += [*gains, digamma(gamma.sum()) - digamma(alpha.sum())]
+    return sums

@@ -70,9 +70,14 @@ def test_every_public_name_exists_and_is_in_the_manual():
 
 
 @pytest.mark.cuda
-def test_the_gpu_check_prints_a_row_for_each_model():
+def test_the_gpu_check_prints_a_row_for_each_model_and_settles_both_goals():
     from benchmarks import gpu_check
 
-    lines = list(gpu_check.run(gpu_check.Sizes(dim=4, topics=3, documents=3, words=12, length=5, epochs=1, modes=2)))
-    assert "every kernel matches" in lines[0]
-    assert [len(line.split("|")) for line in lines[2:]] == [10] * 6
+    sizes = gpu_check.Sizes(documents=60, text_documents=20, words=90, length=30, epochs=2)
+    first, _, *rows, skipgram, lda = gpu_check.run(sizes)
+    assert "every kernel matches" in first
+    cells = [row.split("|")[1:-1] for row in rows]
+    assert [len(row) for row in cells] == [11] * 6
+    assert [float(row[4]) for row in cells] == pytest.approx([float(row[5]) for row in cells], rel=0.02)
+    assert re.search(r"Skip-gram: [\d.]+ M words/s, against 150 .*: missed", skipgram)
+    assert re.search(r"LDA: [\d.]+ s a pass .*: not settled", lda)

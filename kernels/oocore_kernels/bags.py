@@ -11,6 +11,11 @@ _SAMPLED = 1024
 """Beyond this many occurrences in one entry, the rest are held out in the same proportion."""
 
 
+def token_counts(indptr: Array, counts: Array) -> Array:
+    """The sum of each document's counts."""
+    return np.bincount(np.repeat(np.arange(len(indptr) - 1), np.diff(indptr)), counts, len(indptr) - 1)
+
+
 def count_words(indptr: Array, words: Array, counts: Array, mapping: Array, size: int) -> tuple[Array, Array, Array]:
     """Bags with the word ids `mapping[words]`, which are below `size`, or -1 to drop the word.
 

@@ -18,7 +18,8 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 
 @cache
-def _sources_digest() -> str:
+def sources_digest() -> str:
+    """A kernel may call functions of any file, so every cache is keyed on them all."""
     sources = sorted(Path(__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
@@ -32,7 +33,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
     def _select(self, signature: Any, codegen: Any) -> None:
         key = hashlib.sha256(repr((signature, codegen.magic_tuple())).encode()).hexdigest()[:16]
         name = f"{self._impl.filename_base}.{key}"
-        self._cache_file = caching.IndexDataCacheFile(self.cache_path, name, _sources_digest())
+        self._cache_file = caching.IndexDataCacheFile(self.cache_path, name, sources_digest())
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         self._select(sig, target_context.codegen())

@@ -11,18 +11,19 @@ from oocore_kernels.arrays import Array
 from oocore_kernels.word2vec import Model, Settings
 
 CROWD = 16
-WARPS_PER_MULTIPROCESSOR = 16
-"""The most that the kernels' registers leave room for, on any card that they were compiled for."""
 _WORDS_PER_WARP = 16
 """In a small vocabulary every row would be damped, so it gets fewer warps."""
 
 
-def warps_for(words: int, multiprocessors: int) -> int:
-    return max(1, min(multiprocessors * WARPS_PER_MULTIPROCESSOR, words // _WORDS_PER_WARP))
+def warps_for(words: int, resident_warps: int) -> int:
+    """`resident_warps` is the number that the card can run at once."""
+    return max(1, min(resident_warps, words // _WORDS_PER_WARP))
 
 
 def damping(model: Model, settings: Settings, warps: int) -> tuple[Array, Array]:
     """A factor for each input row, and for each output row."""
+    if warps == 1:  # A lone warp sees all its own steps, as a thread of the CPU does.
+        return np.ones(len(model.inputs), np.float32), np.ones(len(model.outputs), np.float32)
     kept = model.counts * (model.keep / 2**32)
     shares, words, contexts = kept / kept.sum(), len(kept), settings.window + 1 + settings.paired
     if settings.hierarchical:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oocore_kernels.arrays import Array, as_table
+from oocore_kernels.bags import token_counts
 
 FLOOR = 1e-15
 """The least weight, as a share of the greatest. The product of two is still a normal float32, so no dot is zero."""
@@ -30,6 +31,8 @@ MOMENTUM, SOFTNESS = 0.85, 0.3
 """Looking ahead multiplies a count by ((count + s) / (previous count + s)) ** MOMENTUM, with s = SOFTNESS * eta, and
 then restores each word's total. It is a ratio, so no count turns negative, and s damps the ratio of tiny counts."""
 
+NOTHING_HELD = np.zeros(0, np.float32)
+
 
 class State(NamedTuple):
     counts: Array  # (words, padded topics) float32
@@ -40,9 +43,9 @@ class State(NamedTuple):
 class Settings(NamedTuple):
     topics: int
     variational: bool
-    iterations: int
-    tolerance: float  # the share of a document's tokens that may still be changing topic
-    warm: bool  # start from the gamma given, rather than from equal weights
+    iterations: int = 1
+    tolerance: float = 0.0  # the share of a document's tokens that may still be changing topic
+    warm: bool = False  # start from the gamma given, rather than from equal weights
 
 
 class Topics(NamedTuple):
@@ -57,6 +60,22 @@ class Bags(NamedTuple):
     words: Array  # (entries,) int32
     counts: Array  # (entries,) float32: the occurrences to learn from
     held: Array  # (entries,) float32: the occurrences that are only scored; empty if there are none
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self)
+
+    def tokens(self) -> tuple[float, float]:
+        """The sum of the counts, and that of the held-out counts."""
+        return float(self.counts.sum(dtype=np.float64)), float(self.held.sum(dtype=np.float64))
+
+    def whole(self) -> "Bags":
+        """The same documents with nothing held out."""
+        return self._replace(counts=self.counts + self.held, held=NOTHING_HELD) if len(self.held) else self
+
+    def whole_lengths(self) -> Array:
+        """Each document's tokens, those held out included."""
+        return token_counts(self.indptr, self.whole().counts)
 
 
 def topic_vectors(alpha: Array, totals: Array) -> Array:

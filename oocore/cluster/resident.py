@@ -12,8 +12,10 @@ from distributed import get_worker
 
 from oocore.cluster import shards
 from oocore.errors import OocoreError
+from oocore_kernels.errors import CardError, CardMemoryError
 
 _PATIENCE = 10
+_RESUMING = "Any checkpoint is kept, and --resume continues from it on either device."
 
 
 @dataclass
@@ -47,6 +49,12 @@ def run_task(run: str, function: Callable[..., Any], used: int, *inputs: Any) ->
         return Failure(error)
     except MemoryError as error:
         return Failure(OocoreError(f"A worker ran out of memory ({error}). Try fewer --threads."))
+    except CardMemoryError as error:
+        hint = "Stop other programs that use it, or use --device cpu"
+        return Failure(OocoreError(f"The GPU ran out of memory ({error}). {hint}. {_RESUMING}"))
+    except CardError as error:
+        hint = "This process cannot use the card again; run `oocore doctor`, or use --device cpu"
+        return Failure(OocoreError(f"Work on the GPU failed ({error}). {hint}. {_RESUMING}"))
     finally:
         home.tasks.discard(threading.get_ident())
         del _current.residence

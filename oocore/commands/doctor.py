@@ -25,7 +25,10 @@ def doctor(as_json: bool) -> None:
 
     from dask.system import CPU_COUNT
 
-    from oocore.models.devices import check_gpu, kernels
+    from oocore.models.devices import check_kernels, kernels
+    from oocore.models.word2vec.learner import kernel_settings
+    from oocore.options import LDAOptions, Word2VecOptions
+    from oocore_kernels import lda
     from oocore_kernels.cpu.simd import LANES
 
     facts: dict[str, Any] = {"oocore": __version__, "python": platform.python_version()}
@@ -34,11 +37,12 @@ def doctor(as_json: bool) -> None:
             facts[package] = metadata.version(package)
         except metadata.PackageNotFoundError:
             facts[package] = "not installed"
-    problem = check_gpu()
+    topics = lda.Settings(LDAOptions.topics, variational=False)
+    problem = check_kernels(kernel_settings(Word2VecOptions())) or check_kernels(topics)
     facts |= {
         "cores": CPU_COUNT,
         "vector_bits": 32 * LANES,
-        "cards": None if problem else kernels("cuda", "runtime").cards(),
+        "cards": None if problem else list(map(str, kernels("cuda", "card").cards())),
     }
     facts["gpu_check"] = f"failed: {problem}" if problem else "passed"
     (print_json if as_json else print_facts)(facts)

@@ -1,9 +1,10 @@
 """Feeding kernels with decoded partitions, which a worker keeps from one epoch to the next."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Generic, TypeVar
+from functools import partial
+from typing import Generic, Protocol, TypeVar
 
 from distributed import get_worker
 
@@ -11,7 +12,14 @@ from oocore.cluster.team import Visit
 from oocore.pipelines import pipelined
 from oocore.store.corpus import Partition
 
-Decoded = TypeVar("Decoded", bound=Iterable[Any])
+
+class _Sized(Protocol):
+    @property
+    def nbytes(self) -> int:
+        """The bytes that it takes on the host."""
+
+
+Decoded = TypeVar("Decoded", bound=_Sized)
 
 _CPU_BYTES, _GPU_BYTES = 2**27, 2**32
 """A card trains on a partition faster than it is decoded, so there a larger cache pays."""
@@ -30,7 +38,7 @@ class PartitionCache(Generic[Decoded]):
     def _decoded(self, visit: Visit) -> tuple[Visit, Decoded]:
         if (decoded := self._kept.get(visit.partition.number)) is None:
             decoded = self._decode(visit.partition)
-            if (size := sum(array.nbytes for array in decoded)) <= self._room:
+            if (size := decoded.nbytes) <= self._room:
                 self._kept[visit.partition.number] = decoded
                 self._room -= size
         return visit, decoded
@@ -41,4 +49,9 @@ class PartitionCache(Generic[Decoded]):
             yield from map(self._decoded, visits)
             return
         with ThreadPoolExecutor(_DECODERS) as pool:
-            yield from pipelined(lambda visit: pool.submit(self._decoded, visit).result, visits, _DECODERS)
+
+            def start(visit: Visit) -> Callable[[], tuple[Visit, Decoded]]:
+                kept = visit.partition.number in self._kept
+                return partial(self._decoded, visit) if kept else pool.submit(self._decoded, visit).result
+
+            yield from pipelined(start, visits, _DECODERS)

@@ -14,7 +14,7 @@ from oocore.cluster.session import Cluster
 from oocore.corpus.core import Corpus
 from oocore.errors import NotFittedError, OocoreError, OptionError
 from oocore.models.checkpoints import Checkpoints
-from oocore.models.devices import choose_device, recruit
+from oocore.models.devices import KernelSettings, choose_device, recruit
 from oocore.models.inference import Inference
 from oocore.models.training import Job, Run
 from oocore.options import PathLike, Training, values
@@ -168,12 +168,12 @@ class Estimator(Training, ABC):
 
     @contextmanager
     def _prepared(
-        self, cluster: Cluster, corpus: Corpus, beyond_cuda: str | None = None
+        self, cluster: Cluster, corpus: Corpus, settings: KernelSettings, beyond_cuda: str | None = None
     ) -> Iterator[tuple[Checkpoints, str]]:
         """The run's folder, and its device. The folder is removed if the run fails before it holds anything."""
         checkpoints = Checkpoints(self, self._identity(corpus))
         cluster.check_visible(corpus._store.location)
-        device = choose_device(cluster, self.device, beyond_cuda)
+        device = choose_device(cluster, self.device, settings, beyond_cuda)
         try:
             checkpoints.open()
             cluster.check_visible(checkpoints.label, "Pass checkpoint= a folder that they all share.")

@@ -15,6 +15,7 @@ from oocore.store.corpus import Partition, read_documents
 from oocore.store.location import Location
 from oocore.store.root import Store
 from oocore_kernels.arrays import Array
+from oocore_kernels.bags import token_counts
 
 _ENTRIES, _VALUES = 2**19, 2**21
 
@@ -28,10 +29,6 @@ class Encoder(ABC):
 
     @abstractmethod
     def encode(self, indptr: Array, words: Array, counts: Array) -> Array: ...
-
-
-def token_counts(indptr: Array, counts: Array) -> Array:
-    return np.bincount(np.repeat(np.arange(len(indptr) - 1), np.diff(indptr)), counts, len(indptr) - 1)
 
 
 def most_documents(width: int) -> int:

@@ -209,12 +209,10 @@ def test_a_missing_extra_says_what_to_install(folder, tmp_path, monkeypatch):
 
 
 @pytest.mark.cuda
-def test_the_doctor_runs_the_check_on_the_card_and_a_small_card_is_refused(themed, monkeypatch):
+def test_the_doctor_tests_both_models_on_the_card():
     facts = answer("doctor")
-    assert (facts["gpu_check"], len(facts["cards"]) > 0, facts["numpy"]) == ("passed", True, np.__version__)
-    monkeypatch.setattr("oocore_kernels.cuda.runtime.free_memory", lambda: 10**8)
-    with pytest.raises(oocore.OocoreError, match=r"82 words .* needs 268.5 MB on the GPU, which has 100.0 MB free"):
-        oocore.Word2Vec(device="cuda").fit(themed)
+    assert (facts["gpu_check"], facts["numpy"]) == ("passed", np.__version__)
+    assert re.fullmatch(r".+ \(sm_\d+, \d+ multiprocessors\)", facts["cards"][0])
 
 
 def test_help_imports_nothing_heavy():

@@ -1,16 +1,43 @@
+"""These tests inspect the binaries that fits launch: the same `Kernel` objects, as the driver has loaded them."""
+
+import json
+import re
+
 import pytest
 
-from tests.cuda_compiling import KERNELS, compiled, launches_of
+from tests.cuda_compiling import SIZES, lda_helpers, main_kernel, ptx_of
+
+pytestmark = pytest.mark.cuda
+KERNELS = [(name, size) for name, sizes in SIZES.items() for size in sizes]
 
 
-@pytest.mark.parametrize("capability", [(7, 5), (8, 0), (9, 0)], ids=["sm_75", "sm_80", "sm_90"])
-@pytest.mark.parametrize("name", KERNELS)
-def test_a_kernel_compiles_without_spills_or_float64_arithmetic(name, capability):
-    main, *helpers = (compiled(*launch, capability) for launch in launches_of(name))
-    assert ".target sm_{}{}".format(*capability) in main.ptx
-    assert "shfl.sync" in main.ptx
+@pytest.mark.parametrize(("name", "size"), KERNELS)
+def test_a_kernel_keeps_everything_in_registers(name, size):
+    resources = main_kernel(name, size).resources
+    assert resources.local_bytes == 0
+    assert resources.warps >= (16 if size <= 100 else 8)
+
+
+def test_ldas_other_kernels_keep_everything_in_registers():
+    assert [kernel.resources.local_bytes for kernel in lda_helpers()] == [0] * 12
+
+
+def test_the_driver_does_report_the_spills_of_a_far_larger_kernel():
+    assert main_kernel("lda-em", 2000).resources.local_bytes > 0
+
+
+@pytest.mark.parametrize("capability", [75, 80])
+def test_older_cards_spill_nothing_either(on_new_card, capability):
+    process, _ = on_new_card("--capability", capability, "python", "-m", "tests.cuda_compiling")
+    assert [kernel["local_bytes"] for kernel in json.loads(process.stdout).values()] == [0] * len(KERNELS)
+
+
+@pytest.mark.usefixtures("watch")
+@pytest.mark.parametrize(("name", "size"), KERNELS)
+def test_a_kernel_has_no_float64_arithmetic_no_wraparound_and_no_integer_division(name, size):
+    ptx = ptx_of(main_kernel(name, size))
+    assert "shfl.sync" in ptx
     # Only the final sums are in float64.
-    operations = {line.split()[0].split(".")[0] for line in main.ptx.splitlines() if ".f64" in line}
-    assert operations <= {"", "mov", "cvt", "atom", "red"}
-    assert ".local" not in main.ptx, "an array is in memory rather than in registers"
-    assert [kernel.spilled for kernel in (main, *helpers)] == [0] * (6 if name.startswith("lda") else 1)
+    assert set(re.findall(r"\b(\w+)[\w.]*\.f64\b", ptx)) <= {"mov", "cvt", "atom", "red"}
+    # A test for a negative index either compares it with zero or spreads its sign bit.
+    assert not re.findall(r"setp\.lt\.s64 .*, 0;|shr\.s64 .*, 63;|shr\.s32 .*, 31;|\b(?:div|rem)\.[su]\d\d", ptx)

@@ -18,9 +18,9 @@ def test_iterations_stop_on_the_tolerance(device, variational):
 
 
 @pytest.mark.parametrize("variational", [False, True])
-@pytest.mark.parametrize("topics", [8, 16, 50, 200])
-def test_the_cpu_kernel_takes_any_size(topics, variational):
-    check("cpu", Settings(topics, variational, 6, 0.0, False), list(range(31)))
+@pytest.mark.parametrize("topics", [16, 50, 200, 2000])
+def test_a_pass_takes_any_size(device, topics, variational):
+    check(device, Settings(topics, variational, 6, 0.0, False), list(range(31)))
 
 
 def test_a_pass_can_look_ahead_of_the_counts(device):

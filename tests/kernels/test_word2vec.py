@@ -73,6 +73,37 @@ def test_the_cpu_kernel_takes_any_size(mode, dim, window, negative):
     )
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("mode", "dim", "window", "negative"),
+    [
+        *[(mode, 100, 5, 5) for mode in MODES],
+        ("skipgram-shared", 300, 5, 5),
+        ("cbow-mean-tree", 300, 5, 5),
+        ("skipgram-shared", 1024, 30, 20),
+        ("cbow-mean-shared", 1024, 500, 20),
+    ],
+)
+def test_the_cuda_kernel_takes_any_size(mode, dim, window, negative):
+    model, batch = problem(dim, [300, 1, 40] if dim < 1000 else [50])
+    check(
+        "cuda", Settings(dim, window, negative, *MODES[mode]), model, batch._replace(first_rate=0.005, last_rate=0.002)
+    )
+
+
+@pytest.mark.cuda
+def test_the_grid_is_what_the_card_holds_and_its_warps_share_the_queue(watch):
+    from oocore_kernels.cuda.word2vec import Trainer
+
+    settings, (model, batch) = Settings(37, 3, 5, *MODES["skipgram-shared"]), problem(37, [2, 9] * 150, words=2000)
+    batch, events = batch._replace(first_rate=0.0, last_rate=0.0), watch()
+    [sums] = Trainer(model, settings, 1).train([batch])
+    np.testing.assert_allclose(sums, reference.word2vec(model, settings, batch)[2:], rtol=1e-4)
+    [launch] = events.of("launch")
+    assert 16 < launch["blocks"] == launch["resident_blocks"] < 300
+    assert launch["shuffles"] > launch["split_shuffles"] == 0
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_a_threads_copies_of_hot_rows_lose_no_update(mode):
     check("cpu", Settings(20, 3, 5, *MODES[mode]), *problem(20, [150, 90], words=500), threads=2)

@@ -59,20 +59,6 @@ def test_a_vb_step_is_scikit_learns_from_the_same_start(planted, client):
     np.testing.assert_allclose(after._statistics.T, statistics, rtol=1e-3, atol=0.02)
 
 
-@pytest.mark.cuda
-@pytest.mark.parametrize("method", ["em", "vb"])
-def test_a_fit_on_the_gpu_matches_one_on_the_cpu(method):
-    counts = planted_topics(4, 6, 2, 5)[0]
-    cpu, gpu = (
-        LDA(topics=3, method=method, epochs=3, iterations=2, holdout=0.3, device=name).fit(counts)
-        for name in ("cpu", "cuda")
-    )
-    assert (cpu.device_, gpu.device_) == ("cpu", "cuda")
-    np.testing.assert_allclose(gpu.topic_word_, cpu.topic_word_, rtol=1e-3)
-    np.testing.assert_allclose(gpu.doc_topic_, cpu.doc_topic_, atol=1e-2)
-    assert gpu.history_[-1] == pytest.approx(cpu.history_[-1], rel=1e-4)
-
-
 @pytest.mark.parametrize("method", ["em", "vb"])
 def test_batch_results_do_not_depend_on_partitions_rounds_or_workers(planted, client, processes, monkeypatch, method):
     options = {"topics": 5, "method": method, "epochs": 10, "holdout": 0.1, "alpha": "learn"}

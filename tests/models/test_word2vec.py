@@ -29,21 +29,6 @@ def test_every_mode_finds_the_themes(themed, client, mode):
     assert model.vectors_.shape == (len(themed.words), 12)
 
 
-@pytest.mark.cuda
-@pytest.mark.parametrize("mode", MODES, ids=str)
-def test_a_fit_on_the_gpu_matches_one_on_the_cpu(convert, mode):
-    corpus = convert("a b c a d\n\nb\nc a b e\n")
-    cpu, gpu = (
-        Word2Vec(dim=5, window=2, negative=2, sample=0, epochs=2, **mode, device=name, threads=1).fit(corpus)
-        for name in ("cpu", "cuda")
-    )
-    assert (cpu.device_, gpu.device_) == ("cpu", "cuda")
-    np.testing.assert_allclose(gpu.vectors_, cpu.vectors_, atol=1e-5)
-    assert [epoch["loss"] for epoch in gpu.history_] == pytest.approx(
-        [epoch["loss"] for epoch in cpu.history_], rel=1e-4
-    )
-
-
 def test_one_thread_and_one_seed_give_the_same_bits(themed):
     first, second, other = (Word2Vec(dim=8, epochs=2, threads=1, seed=seed).fit(themed) for seed in (1, 1, 2))
     np.testing.assert_array_equal(first.vectors_, second.vectors_)

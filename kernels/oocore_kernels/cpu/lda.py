@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from oocore_kernels.arrays import LINE, Array, table
+from oocore_kernels.bags import token_counts
 from oocore_kernels.compiling import inline, kernel
+from oocore_kernels.cpu.evidence import evidence
 from oocore_kernels.cpu.functions import digamma, exp, log
 from oocore_kernels.cpu.simd import (
     LANES,
@@ -63,23 +65,46 @@ class _Document(NamedTuple):
     size: int
 
 
-class Pass:
-    """One thread's passes over documents, with a model's topics fixed. If `learning`, statistics go to its tally."""
+def stage(bags: Bags) -> Bags:
+    """Documents in the form that this device's passes take."""
+    return bags
 
-    def __init__(self, model: Model, settings: Settings, learning: bool) -> None:
-        self._model, self._settings = model, settings
+
+class Pass:
+    """One thread's passes over documents, with a model's topics fixed.
+
+    If `learning`, statistics go to the model's tally. If `learning_alpha`, the evidence for alpha is summed too.
+    """
+
+    def __init__(self, model: Model, settings: Settings, learning: bool, learning_alpha: bool = False) -> None:
+        self._model, self._settings, self._learning_alpha = model, settings, learning_alpha
+        self._evidence = np.zeros(settings.topics + 1)
         self._statistics = table(len(model.topics.means) * learning, settings.topics)
         self._terms = np.zeros(len(self._statistics), np.int64)
 
-    def infer(self, batches: Iterable[tuple[Bags, Array]]) -> Iterator[tuple[float, float]]:
-        """Fit each batch's table of gamma, a row a document. Yields the loss of its counts and held-out counts."""
-        for bags, gamma in batches:
-            yield self._infer_one(bags, gamma)
+    def infer(self, batches: Iterable[tuple[Bags, Array | None]]) -> Iterator[tuple[float, float]]:
+        """Yields the loss of each batch's counts and of its held-out counts.
+
+        A batch's table of gamma, with a row for each document, is filled. It is None if the caller has no use for it.
+        """
+        topics, variational = self._settings[:2]
+        for bags, wanted in batches:
+            gamma = table(len(bags.indptr) - 1, topics) if wanted is None else wanted
+            losses = self._infer_one(bags, gamma)
+            if self._learning_alpha:
+                filled = gamma[token_counts(bags.indptr, bags.counts) > 0, :topics]
+                self._evidence += evidence(filled, self._model.alpha, variational)
+            yield losses
             if len(self._terms):
                 count_terms(bags.words, self._terms)
                 self._model.absorb(self._statistics, self._terms, _MOST_TERMS)
         if len(self._terms):
             self._model.absorb(self._statistics, self._terms, 1)
+
+    def take_evidence(self) -> Array:
+        """The evidence for alpha since the last call."""
+        taken, self._evidence = self._evidence, np.zeros_like(self._evidence)
+        return taken
 
     def _infer_one(self, bags: Bags, gamma: Array) -> tuple[float, float]:
         scratch = _Scratch(

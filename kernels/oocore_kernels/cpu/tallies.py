@@ -14,17 +14,21 @@ class Tally:
         self.values, self._topics = np.zeros((words, padded(topics))), topics
 
     def add(self, rows: Array, deltas: Array) -> None:
-        _add(self.values, rows, deltas)
+        add_rows(self.values, rows, deltas)
 
     def take(self) -> tuple[Array, Array]:
-        """Clear the table, and return the rows that were not zero."""
-        rows, taken = np.empty(len(self.values), np.int64), np.empty((len(self.values), self._topics), np.float32)
-        count = _take(self.values, rows, taken)
-        return rows[:count], taken[:count]
+        return take_rows(self.values, self._topics)
+
+
+def take_rows(whole: Array, topics: int) -> tuple[Array, Array]:
+    """Clear a tally, and return the rows that were not zero."""
+    rows, taken = np.empty(len(whole), np.int64), np.empty((len(whole), topics), np.float32)
+    count = _take(whole, rows, taken)
+    return rows[:count], taken[:count]
 
 
 @kernel
-def _add(whole: Array, rows: Array, deltas: Array) -> None:
+def add_rows(whole: Array, rows: Array, deltas: Array) -> None:
     for index in range(len(rows)):
         source, sink = row_of(deltas, index), row_of(whole, rows[index])
         for topic in range(deltas.shape[1]):

@@ -8,7 +8,7 @@ from oocore_kernels.arrays import Array, table
 from oocore_kernels.compiling import kernel
 from oocore_kernels.cpu.functions import digamma, exp, log
 from oocore_kernels.cpu.simd import LANES, largest, load, maximum, splat, store, total, where_positive, zeros
-from oocore_kernels.cpu.tallies import drain
+from oocore_kernels.cpu.tallies import add_rows, drain, take_rows
 from oocore_kernels.lda import FLOOR, LEAST_MEAN, MOMENTUM, SOFTNESS, State, Topics, topic_vectors
 from oocore_kernels.pointers import pointer, row_of
 
@@ -21,6 +21,7 @@ class Model:
         self._means = table(*state.counts.shape)
         self._weights = table(*state.counts.shape) if variational else self._means
         self.topics: Topics
+        self.alpha: Array
 
     def prepare(self, alpha: Array, look_ahead: bool) -> None:
         """Make `topics` from the counts, or from where their momentum would take them."""
@@ -34,7 +35,7 @@ class Model:
         if self._variational:
             _fill_weights(counts, eta, masses, self._weights)
         _fill_means(counts, eta, scale, self._means)
-        self.topics = Topics(self._weights, self._means, padded_alpha, scale)
+        self.topics, self.alpha = Topics(self._weights, self._means, padded_alpha, scale), alpha
 
     def absorb(self, statistics: Array, terms: Array, least: int) -> None:
         """Move a pass's float32 sums into the tally, for the words whose sums have at least so many terms."""
@@ -47,11 +48,16 @@ class Model:
         previous[:] = counts[: len(previous)]
         _blend(counts, keep, tally)
 
-    def synchronize(self) -> None:
-        """Bring the state's arrays up to date. On the CPU they always are."""
+    def take_tally(self, topics: int) -> tuple[Array, Array]:
+        """Clear the tally. Returns the ids of its rows that were not zero, and those rows as unpadded float32."""
+        return take_rows(self._state.tally, topics)
 
-    def refresh(self) -> None:
-        """Take up changes to the state's tally."""
+    def add_to_tally(self, rows: Array, values: Array) -> None:
+        """Add what `take_tally` returned, here or on other workers."""
+        add_rows(self._state.tally, rows, values)
+
+    def synchronize(self, with_tally: bool = True) -> None:
+        """Bring the state's arrays up to date. On the CPU they always are."""
 
 
 @kernel

@@ -1,68 +1,73 @@
 """Keeping a card busy: while one batch's kernel runs, the next is prepared and copied through pinned memory."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
-
-import numpy as np
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from oocore_kernels.arrays import Array
-from oocore_kernels.cuda.runtime import cuda
+from oocore_kernels.cuda import card
+from oocore_kernels.cuda.card import DeviceArray, Event
 
-clock: Counter[str] = Counter()
-"""The card's microseconds so far in this process, in `kernel` and in `transfer`."""
+clock: defaultdict[str, float] = defaultdict(float)
+"""The card's seconds so far in this process, in `kernel` and in `transfer`."""
 
 
 class Launch(NamedTuple):
     """One batch's work."""
 
-    inputs: list[Array]
-    outputs: list[Array]  # are copied in too, and filled when the launch is done
-    start: Callable[[list[Any], Any], None]  # takes both lists on the device, as one, and a stream
+    inputs: Sequence[Array | DeviceArray]  # Those of the host are copied to the card.
+    outputs: Sequence[Array]  # These are copied to the card too, and are filled when the launch is done.
+    start: Callable[..., None]  # It takes the inputs and the outputs on the card, and queues kernels.
 
 
 class _Slot:
-    """A stream, and buffers that grow to the largest batch."""
+    """The buffers of one launch at a time, which grow to the largest batch."""
 
     def __init__(self) -> None:
-        self._stream, self._buffers = cuda.stream(), dict[int, tuple[Array, Any]]()
-        self._begun, self._copied, self._launched, self.computed, self._returned = (cuda.event() for _ in range(5))
+        self._buffers: dict[int, tuple[Array, DeviceArray]] = {}
+        self._begun, self._copied, self._launched, self._computed, self._returned = (Event() for _ in range(5))
 
-    def begin(self, launch: Launch, after: Any) -> None:
-        stream, staged = self._stream, [self._staged(*pair) for pair in enumerate(launch.inputs + launch.outputs)]
-        self._begun.record(stream)
-        for host, device in staged:
-            if len(host):
-                device.copy_to_device(host, stream=stream)
-        self._copied.record(stream)
-        if after is not None:  # Two kernels at once would double the warps that update one model.
-            after.wait(stream)
-        self._launched.record(stream)
-        launch.start([device for _, device in staged], stream)
-        self.computed.record(stream)
-        self._results = list(zip(launch.outputs, staged[len(launch.inputs) :], strict=True))
-        for _, (host, device) in self._results:
-            device.copy_to_host(host, stream=stream)
-        self._returned.record(stream)
+    def begin(self, launch: Launch) -> None:
+        work, copies, arrays = card.stream(), card.stream("copies"), [*launch.inputs, *launch.outputs]
+        self._returned.synchronize()  # The last launch may have been abandoned, and still be using the buffers.
+        staged = {
+            place: self._staged(place, values)
+            for place, values in enumerate(arrays)
+            if not isinstance(values, DeviceArray)
+        }
+        self._begun.record(copies)
+        for pinned, device in staged.values():
+            device.upload(pinned, copies)
+        self._copied.record(copies)
+
+        self._copied.hold_back(work)
+        self._launched.record(work)
+        launch.start(*(staged[place][1] if place in staged else array for place, array in enumerate(arrays)))
+        self._computed.record(work)
+        self._results = [(output, *staged[place]) for place, output in enumerate(launch.outputs, len(launch.inputs))]
+        for _, pinned, device in self._results:
+            device.start_download(pinned)
+        self._returned.record(work)
 
     def finish(self) -> list[Array]:
-        self._stream.synchronize()
-        spans = [(self._begun, self._copied), (self._launched, self.computed), (self.computed, self._returned)]
-        for kind, (start, stop) in zip(["transfer", "kernel", "transfer"], spans, strict=True):
-            clock[kind] += max(round(1000 * start.elapsed_time(stop)), 0)
-        for output, (host, _) in self._results:
-            output[:] = host
-        return [output for output, _ in self._results]
+        self._returned.synchronize()
+        clock["kernel"] += self._launched.seconds_until(self._computed)
+        clock["transfer"] += self._begun.seconds_until(self._copied) + self._computed.seconds_until(self._returned)
+        for output, pinned, _ in self._results:
+            output[:] = pinned.reshape(output.shape)
+        return [output for output, _, _ in self._results]
 
-    def _staged(self, place: int, values: Array) -> tuple[Array, Any]:
-        if not len(values):
-            return values, cuda.device_array(values.shape, values.dtype)
-        if place not in self._buffers or len(self._buffers[place][0]) < len(values):
-            shape = (len(values) * 5 // 4, *values.shape[1:])
-            self._buffers[place] = cuda.pinned_array(shape, values.dtype), cuda.device_array(shape, values.dtype)
-        host, device = (buffer[: len(values)] for buffer in self._buffers[place])
-        np.copyto(host, values)
-        return host, device
+    def _staged(self, place: int, values: Array) -> tuple[Array, DeviceArray]:
+        """A pinned copy of an array, and room for it on the card."""
+        pinned, device = self._buffers.get(place, (values, None))
+        if device is None or device.size < values.size or device.dtype != values.dtype:
+            size = values.size * 5 // 4
+            pinned, device = self._buffers[place] = (
+                card.pinned_array(size, values.dtype),
+                DeviceArray(size, values.dtype),
+            )
+        pinned[: values.size] = values.ravel()
+        return pinned[: values.size], device
 
 
 class Feeder:
@@ -74,7 +79,7 @@ class Feeder:
         running = None
         for number, launch in enumerate(launches):
             slot = self._slots[number % 2]
-            slot.begin(launch, running and running.computed)
+            slot.begin(launch)
             if running:
                 yield running.finish()
             running = slot

@@ -1,144 +1,175 @@
-"""LDA's pass over documents on a GPU: a warp for each document, lanes across topics."""
+"""LDA's pass over documents on a GPU: warps take documents from a queue, with lanes across topics."""
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import float32
+from numpy import float32, float64, int32
 
-from oocore_kernels.arrays import Array, table
+from oocore_kernels.arrays import Array, padded
+from oocore_kernels.cuda.card import DeviceArray
+from oocore_kernels.cuda.documents import Documents, Entries, entries_of
+from oocore_kernels.cuda.documents import stage as stage
+from oocore_kernels.cuda.evidence import evidence_kernel
 from oocore_kernels.cuda.feeding import Feeder, Launch
 from oocore_kernels.cuda.functions import digamma
-from oocore_kernels.cuda.runtime import WARP, cuda, device_function, launchable
-from oocore_kernels.cuda.topics import Model
-from oocore_kernels.cuda.warp import warp_max, warp_sum
-from oocore_kernels.lda import DISCOUNT, FLOOR, Bags, Settings
+from oocore_kernels.cuda.launching import Kernel
+from oocore_kernels.cuda.pointers import Doubles, Float, Floats, Int, Ints, add_atomically, lane_of_row
+from oocore_kernels.cuda.runtime import cuda, device_function
+from oocore_kernels.cuda.topics import Model, Topics
+from oocore_kernels.cuda.warp import WARP, has_column, take_next, warp_max, warp_sum
+from oocore_kernels.lda import DISCOUNT, FLOOR, Settings
+
+
+class Options(NamedTuple):
+    iterations: Int
+    tolerance: Float
+    warm: Int
+    learning: Int
+
+
+class Results(NamedTuple):
+    gammas: Floats
+    statistics: Floats
+    losses: Doubles
 
 
 class Pass:
-    """Passes over documents, with a model's topics fixed. If it is `learning`, their statistics go to its tally."""
+    """Passes over documents, with a model's topics fixed. Only one thread may run a model's passes at a time.
 
-    def __init__(self, model: Model, settings: Settings, learning: bool) -> None:
-        self._model, self._settings, self._kernel = model, settings, kernel_for(settings.topics, settings.variational)
-        self._statistics = cuda.to_device(table(model.topics.means.shape[0] * learning, settings.topics))
-        self._feeder = Feeder()
+    If `learning`, statistics go to the model's tally. If `learning_alpha`, the evidence for alpha is summed too.
+    """
 
-    def infer(self, batches: Iterable[tuple[Bags, Array]]) -> Iterator[tuple[float, float]]:
-        """Fit each batch's table of gamma, a row a document. Yields the loss of its counts and held-out counts."""
-        # Long documents go first, so that none is left running alone at the end.
-        launches = (
-            Launch([*bags, np.argsort(-np.diff(bags.indptr), kind="stable")], [gamma, np.zeros(2)], self._start)
-            for bags, gamma in batches
+    def __init__(self, model: Model, settings: Settings, learning: bool, learning_alpha: bool = False) -> None:
+        self._model, self._topics, self._kernel = model, settings.topics, kernel_for(*settings[:2])
+        self._options = Options(settings.iterations, settings.tolerance, settings.warm, learning)
+        self._add_evidence = evidence_kernel(*settings[:2]) if learning_alpha else None
+        self._evidence, self._queue = DeviceArray.zeros(settings.topics + 1, np.float64), DeviceArray(1, np.int32)
+        self._feeder, self._own_gammas = Feeder(), DeviceArray(0, np.float32)
+
+    def infer(self, batches: Iterable[tuple[Documents, Array | None]]) -> Iterator[tuple[float, float]]:
+        """Yields the loss of each batch's counts and of its held-out counts.
+
+        A batch's table of gamma, with a row for each document, is filled. If it is None, gamma stays on the card.
+        """
+        launches = (self._launch_for(documents, gamma) for documents, gamma in batches)
+        return ((float(losses[0]), float(losses[1])) for *_, losses in self._feeder.run(launches))
+
+    def take_evidence(self) -> Array:
+        """The evidence for alpha since the last call."""
+        taken = self._evidence.download(np.empty(self._topics + 1))
+        self._evidence.clear()
+        return taken
+
+    def _launch_for(self, documents: Documents, gamma: Array | None) -> Launch:
+        start = partial(self._start, len(documents.lengths))
+        if gamma is not None:
+            return Launch(documents.distinct(), [gamma, np.zeros(2)], start)
+        if self._own_gammas.size < (size := len(documents.lengths) * padded(self._topics)):
+            self._own_gammas = DeviceArray(size * 5 // 4, np.float32)
+        return Launch([*documents.distinct(), self._own_gammas], [np.zeros(2)], start)
+
+    def _start(self, documents: int, *arrays: DeviceArray) -> None:
+        (*entries, gammas, losses), model = arrays, self._model
+        self._queue.clear()
+        results = Results(gammas, model.statistics, losses)
+        self._kernel.launch(
+            documents, model.topics, entries_of(entries), documents, self._queue, self._options, results
         )
-        return ((float(losses[0]), float(losses[1])) for _, losses in self._feeder.run(launches))
-
-    def _start(self, arrays: list[Any], stream: Any) -> None:
-        (*inputs, gamma, losses), settings, topics = arrays, self._settings, self._model.topics
-        options = np.int64(settings.iterations), float32(settings.tolerance), np.bool_(settings.warm)
-        self._kernel[gamma.shape[0], WARP, stream](*topics, *inputs, *options, gamma, self._statistics, losses)
-        if self._statistics.shape[0]:
-            self._model.absorb(self._statistics, stream)
+        if self._options.learning:
+            model.absorb()
+        if self._add_evidence:
+            self._add_evidence.launch(documents, gammas, documents, model.topics.alpha, self._evidence)
 
 
 @cache
-def kernel_for(topics: int, variational: bool) -> Any:
-    chunks = -(-topics // WARP)
+def kernel_for(topics: int, variational: bool) -> Kernel:
+    chunks, stride = -(-topics // WARP), padded(topics)
 
     @device_function
-    def load(source: Any, into: Any) -> None:
+    def load(table: Any, row: int, into: Any) -> None:
+        """Give each lane its topics of a row, and zeros for the padding."""
+        source = lane_of_row(table, row, stride)
         for chunk in range(chunks):
-            topic = chunk * WARP + cuda.laneid
-            into[chunk] = source[topic] if topic < topics else float32(0)
+            into[chunk] = source[chunk * WARP] if has_column(chunk, topics) else float32(0)
+
+    @device_function
+    def total(values: Any) -> Any:
+        result = float32(0)
+        for chunk in range(chunks):
+            result += values[chunk]
+        return warp_sum(result)
 
     @device_function
     def dot(a: Any, b: Any) -> Any:
-        total = float32(0)
+        result = float32(0)
         for chunk in range(chunks):
-            total += a[chunk] * b[chunk]
-        return warp_sum(total)
+            result += a[chunk] * b[chunk]
+        return warp_sum(result)
 
     @device_function
-    def use_shares(gamma: Any, real: Any, theta: Any) -> Any:
-        mass = dot(gamma, real)
+    def use_shares(gamma: Any, theta: Any) -> Any:
+        mass = total(gamma)
         for chunk in range(chunks):
-            theta[chunk] = max(float32(FLOOR), gamma[chunk] / mass) * real[chunk]
+            theta[chunk] = max(float32(FLOOR), gamma[chunk] / mass) if has_column(chunk, topics) else float32(0)
         return mass
 
     @device_function
-    def use_weights(gamma: Any, real: Any, theta: Any) -> None:
+    def use_weights(gamma: Any, theta: Any) -> None:
         if not variational:
-            use_shares(gamma, real, theta)
+            use_shares(gamma, theta)
             return
         peak = float32(-3e38)
         for chunk in range(chunks):
-            theta[chunk] = digamma(gamma[chunk]) if real[chunk] else float32(-3e38)
+            theta[chunk] = digamma(gamma[chunk]) if has_column(chunk, topics) else float32(-3e38)
             peak = max(peak, theta[chunk])
         peak = warp_max(peak)
         for chunk in range(chunks):
-            theta[chunk] = max(float32(FLOOR), float32(math.exp(theta[chunk] - peak))) * real[chunk]
+            weight = max(float32(FLOOR), float32(math.exp(theta[chunk] - peak)))
+            theta[chunk] = weight if has_column(chunk, topics) else float32(0)
 
     @device_function
-    def add_shares(
-        row: Any, theta: Any, scale: Any, count: Any, mass: Any, real: Any, statistics: Any, word: int
-    ) -> None:
+    def add_shares(row: Any, theta: Any, scale: Any, count: Any, mass: Any, statistics: Any) -> None:
         """Share an entry's count among the topics. Overwrites `row`, the word's weights."""
         probability = dot(row, theta)
         for chunk in range(chunks):
             own = float32(0) if variational else row[chunk] / mass + count * theta[chunk] * scale[chunk]
             row[chunk] *= theta[chunk] / (probability + float32(DISCOUNT) * own)
-        ratio = count if variational else count / dot(row, real)
+        ratio = count if variational else count / total(row)
         for chunk in range(chunks):
-            if real[chunk]:
-                cuda.atomic.add(statistics, (word, chunk * WARP + cuda.laneid), row[chunk] * ratio)
+            if has_column(chunk, topics):
+                add_atomically(statistics, chunk * WARP, row[chunk] * ratio)
 
-    @launchable
-    def infer(
-        weights: Any,
-        means: Any,
-        alphas: Any,
-        scales: Any,
-        indptr: Any,
-        words: Any,
-        counts: Any,
-        held: Any,
-        order: Any,
-        iterations: int,
-        tolerance: Any,
-        warm: bool,
-        gammas: Any,
-        statistics: Any,
-        losses: Any,
+    @device_function
+    def fit(
+        model: Topics, entries: Entries, document: int, options: Options, gammas: Any, gamma: Any, theta: Any
     ) -> None:
-        real = cuda.local.array(chunks, float32)  # 1 for each topic, 0 for padding
+        """Iterate until a document's gamma settles. Leaves its last weights in `theta`."""
         alpha = cuda.local.array(chunks, float32)
-        scale = cuda.local.array(chunks, float32)
-        gamma = cuda.local.array(chunks, float32)
-        theta = cuda.local.array(chunks, float32)
-        shares = cuda.local.array(chunks, float32)
         sums = cuda.local.array(chunks, float32)
         row = cuda.local.array(chunks, float32)
-        document, lane = order[cuda.blockIdx.x], cuda.laneid
-        start, stop, tokens = indptr[document], indptr[document + 1], float32(0)
-        for entry in range(start + lane, stop, WARP):
-            tokens += counts[entry]
+        start, stop, tokens = entries.indptr[document], entries.indptr[document + 1], float32(0)
+        for entry in range(int32(start + cuda.laneid), stop, int32(WARP)):
+            tokens += entries.counts[entry]
         tokens = warp_sum(tokens)
-        load(alphas, alpha)
-        load(scales, scale)
+        load(model.alpha, 0, alpha)
         for chunk in range(chunks):
-            real[chunk] = theta[chunk] = float32(1) if chunk * WARP + lane < topics else float32(0)
-            gamma[chunk] = alpha[chunk] + real[chunk] * tokens / float32(topics)
-        if warm and tokens > float32(0):
-            load(gammas[document], gamma)
-            use_weights(gamma, real, theta)
+            theta[chunk] = float32(1) if has_column(chunk, topics) else float32(0)
+            gamma[chunk] = alpha[chunk] + theta[chunk] * tokens / float32(topics)
+        if not tokens > float32(0):
+            return
+        if options.warm:
+            load(gammas, document, gamma)
+            use_weights(gamma, theta)
 
-        for _ in range(iterations if tokens > float32(0) else 0):
+        for _ in range(options.iterations):
             for chunk in range(chunks):
                 sums[chunk] = float32(0)
             for entry in range(start, stop):
-                load(weights[words[entry]], row)
-                ratio = counts[entry] / dot(row, theta)
+                load(model.weights, entries.words[entry], row)
+                ratio = entries.counts[entry] / dot(row, theta)
                 for chunk in range(chunks):
                     sums[chunk] += ratio * row[chunk]
             moved = float32(0)
@@ -146,26 +177,41 @@ def kernel_for(topics: int, variational: bool) -> Any:
                 new = theta[chunk] * sums[chunk] + alpha[chunk]
                 moved += abs(new - gamma[chunk])
                 gamma[chunk] = new
-            use_weights(gamma, real, theta)
-            if warp_sum(moved) < float32(2) * tolerance * tokens:
+            use_weights(gamma, theta)
+            if warp_sum(moved) < float32(2) * options.tolerance * tokens:
                 break
 
-        mass, loss, held_loss = use_shares(gamma, real, shares), float32(0), float32(0)
-        for entry in range(start, stop):
-            load(means[words[entry]], row)
-            surprise = -float32(math.log(dot(row, shares)))
-            loss += surprise * counts[entry]
-            if held.shape[0]:
-                held_loss += surprise * held[entry]
-            if statistics.shape[0] and counts[entry] > float32(0):
-                if variational:
-                    load(weights[words[entry]], row)
-                add_shares(row, theta, scale, counts[entry], mass, real, statistics, words[entry])
-        for chunk in range(chunks):
-            if real[chunk]:
-                gammas[document, chunk * WARP + lane] = gamma[chunk]
-        if lane == 0:
-            cuda.atomic.add(losses, 0, loss)
-            cuda.atomic.add(losses, 1, held_loss)
+    def infer(model: Topics, entries: Entries, documents: Int, queue: Ints, options: Options, results: Results) -> None:
+        scale = cuda.local.array(chunks, float32)
+        gamma = cuda.local.array(chunks, float32)
+        theta = cuda.local.array(chunks, float32)
+        shares = cuda.local.array(chunks, float32)
+        row = cuda.local.array(chunks, float32)
+        while True:
+            place = take_next(queue)
+            if place >= documents:
+                return
+            document = entries.order[place]
+            fit(model, entries, document, options, results.gammas, gamma, theta)
+            fitted = lane_of_row(results.gammas, document, stride)
+            for chunk in range(chunks):
+                if has_column(chunk, stride):
+                    fitted[chunk * WARP] = gamma[chunk]
 
-    return infer
+            load(model.scale, 0, scale)
+            mass, loss, held_loss = use_shares(gamma, shares), float32(0), float32(0)
+            for entry in range(entries.indptr[document], entries.indptr[document + 1]):
+                word, count = entries.words[entry], entries.counts[entry]
+                load(model.means, word, row)
+                surprise = -float32(math.log(dot(row, shares)))
+                loss += surprise * count
+                held_loss += surprise * (entries.totals[entry] - count)
+                if options.learning and count > float32(0):
+                    if variational:
+                        load(model.weights, word, row)
+                    add_shares(row, theta, scale, count, mass, lane_of_row(results.statistics, word, stride))
+            if cuda.laneid == 0:
+                add_atomically(results.losses, 0, float64(loss))
+                add_atomically(results.losses, 1, float64(held_loss))
+
+    return Kernel(infer, (topics, variational))

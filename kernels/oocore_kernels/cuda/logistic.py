@@ -4,27 +4,29 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from numpy import float32
+from numpy import float32, int32
 
-from oocore_kernels.cuda.runtime import WARP, cuda, device_function
-from oocore_kernels.cuda.warp import sum_eight
+from oocore_kernels.arrays import padded
+from oocore_kernels.cuda.pointers import add_atomically, advance, lane_of_row
+from oocore_kernels.cuda.runtime import cuda, device_function
+from oocore_kernels.cuda.warp import WARP, has_column, sum_eight
 from oocore_kernels.word2vec import MAX_TARGETS
 
 
 def step_for(dim: int) -> Callable[..., Any]:
     """One step of logistic regression, compiled for a number of dimensions."""
-    chunks = -(-dim // WARP)
+    chunks, stride = -(-dim // WARP), padded(dim)
 
     @device_function
     def step(source_table: Any, inputs: Any, output_table: Any, targets: Any, gradients: Any, rate: Any) -> Any:
         """Train some rows of one table against some of another. Returns this lane's part of the loss.
 
         A table is (values, each row's damping).
-        `inputs` is (rows, memberships, first, count). `targets` is (rows, count, this lane's two signs).
+        `inputs` is (rows, two memberships for each, count). `targets` is (rows, count, this lane's two signs).
         """
         sources, source_damping = source_table
         outputs, output_damping = output_table
-        input_rows, members, first, count = inputs
+        input_rows, members, count = inputs
         target_rows, size, first_sign, second_sign = targets
         lane, loss = cuda.laneid, float32(0)
         held = cuda.local.array((MAX_TARGETS, chunks), float32)
@@ -32,40 +34,47 @@ def step_for(dim: int) -> Callable[..., Any]:
         sums = cuda.local.array(MAX_TARGETS, float32)
         for j in range(MAX_TARGETS):
             for chunk in range(chunks):
-                column = chunk * WARP + lane
-                held[j, chunk] = outputs[target_rows[j], column] if j < size and column < dim else float32(0)
-                changes[j, chunk] = float32(0)
+                held[j, chunk] = changes[j, chunk] = float32(0)
+            if int32(j) < size:
+                target = lane_of_row(outputs, target_rows[j], stride)
+                for chunk in range(chunks):
+                    if has_column(chunk, dim):
+                        held[j, chunk] = target[chunk * WARP]
 
         for i in range(count):
+            source, member = lane_of_row(sources, input_rows[i], stride), advance(members, 2 * i)
             for j in range(MAX_TARGETS):
                 sums[j] = float32(0)
             for chunk in range(chunks):
-                column = chunk * WARP + lane
-                x = sources[input_rows[first + i], column] if column < dim else float32(0)
+                x = source[chunk * WARP] if has_column(chunk, dim) else float32(0)
                 for j in range(MAX_TARGETS):
                     sums[j] += x * held[j, chunk]
             score = sum_eight(sums)
             if lane < MAX_TARGETS:
-                weight = first_sign * members[first + i, 0] + second_sign * members[first + i, 1]
+                weight = first_sign * member[0] + second_sign * member[1]
                 margin, tail = score * weight, float32(math.exp(-abs(score)))
-                gradients[i, lane] = (tail if margin > float32(0) else float32(1)) * weight * rate / (float32(1) + tail)
+                gradient = (tail if margin > float32(0) else float32(1)) * weight * rate / (float32(1) + tail)
+                lane_of_row(gradients, i, MAX_TARGETS)[0] = gradient
                 loss += abs(weight) * float32(math.log(float32(1) + tail)) - min(margin, float32(0))
         cuda.syncwarp()
 
         for i in range(count):
+            source, factor = lane_of_row(sources, input_rows[i], stride), source_damping[input_rows[i]]
+            for j in range(MAX_TARGETS):
+                sums[j] = advance(gradients, i * MAX_TARGETS)[j]
             for chunk in range(chunks):
-                row, column = input_rows[first + i], chunk * WARP + lane
-                if column < dim:
-                    x, change = sources[row, column], float32(0)
+                if has_column(chunk, dim):
+                    x, change = source[chunk * WARP], float32(0)
                     for j in range(MAX_TARGETS):
-                        change += gradients[i, j] * held[j, chunk]
-                        changes[j, chunk] += gradients[i, j] * x
-                    cuda.atomic.add(sources, (row, column), change * source_damping[row])
+                        change += sums[j] * held[j, chunk]
+                        changes[j, chunk] += sums[j] * x
+                    add_atomically(source, chunk * WARP, change * factor)
         for j in range(MAX_TARGETS):
-            for chunk in range(chunks):
-                if j < size and chunk * WARP + lane < dim:
-                    change = changes[j, chunk] * output_damping[target_rows[j]]
-                    cuda.atomic.add(outputs, (target_rows[j], chunk * WARP + lane), change)
+            if int32(j) < size:
+                target, factor = lane_of_row(outputs, target_rows[j], stride), output_damping[target_rows[j]]
+                for chunk in range(chunks):
+                    if has_column(chunk, dim):
+                        add_atomically(target, chunk * WARP, changes[j, chunk] * factor)
         cuda.syncwarp()
         return loss
 

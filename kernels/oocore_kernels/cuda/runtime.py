@@ -1,55 +1,75 @@
-"""The one place that imports numba-cuda."""
+"""The one place that imports numba-cuda, and the check that the driver and the compiler are there."""
 
+import os
 from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
+from cuda import pathfinder
+from cuda.bindings import driver
 
 from oocore_kernels.compiling import Function
+from oocore_kernels.cuda import card
+from oocore_kernels.errors import CardError, CardMemoryError
 
 # numba-cuda 0.30 cannot compile without this name, which NumPy 2.5 removed.
 vars(np).setdefault("row_stack", np.vstack)
 
 from numba import config, cuda  # noqa: E402
+from numba.cuda.extending import intrinsic  # noqa: E402
+from numba.cuda.np.numpy_support import carray  # noqa: E402
 
-__all__ = ["WARP", "cards", "cuda", "device_function", "free_memory", "launchable", "multiprocessors", "problem"]
+__all__ = ["carray", "compiler_libraries", "cuda", "device_function", "flush_pending_frees", "primitive", "problem"]
 
-# A small corpus makes small launches, which is no fault of the user's.
-config.CUDA_LOW_OCCUPANCY_WARNINGS = False
-
-WARP = 32
-"""Every block is one warp, so shared memory needs no division and no block-wide barrier."""
+_LIBRARIES = {
+    "nvvm": "NVVM, CUDA's compiler",
+    "nvJitLink": "nvJitLink, CUDA's linker",
+    "nvrtc": "NVRTC, a part of CUDA",
+}
 
 
 def device_function(function: Function) -> Function:
-    return cast(Function, cuda.jit(device=True, fastmath=True)(function))
+    """Compile a step of a kernel into its callers."""
+    return cast(Function, cuda.jit(device=True, fastmath=True, forceinline=True)(function))
 
 
-def launchable(function: Callable[..., None]) -> Any:
-    return cuda.jit(fastmath=True)(function)
+def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Define an operation in LLVM's terms."""
+    return cast(Callable[..., Any], intrinsic(typer))
+
+
+def compiler_libraries() -> list[str | None]:
+    """The paths of the libraries that turn a kernel into machine code."""
+    return [pathfinder.load_nvidia_dynamic_lib(name).abs_path for name in _LIBRARIES]
+
+
+def flush_pending_frees() -> None:
+    """numba-cuda puts off freeing the arrays that the user's own code has dropped, up to a fifth of the card."""
+    with cuda.gpus[0]:
+        cuda.current_context().memory_manager.deallocations.clear()
 
 
 def problem() -> str | None:
-    """Why the kernels cannot run here, if they cannot."""
-    try:
-        return None if cuda.is_available() else "no CUDA driver or GPU was found"
-    except Exception as error:  # Driver faults come in many types.
-        return f"CUDA did not start: {error}"
-
-
-def multiprocessors() -> int:
-    return 1 if config.ENABLE_CUDASIM else int(cuda.get_current_device().MULTIPROCESSOR_COUNT)
-
-
-def free_memory() -> int:
-    return 2**62 if config.ENABLE_CUDASIM else int(cuda.current_context().get_memory_info()[0])
-
-
-def cards() -> list[str]:
+    """Why no kernel can run here, and what to do about it; or None."""
     if config.ENABLE_CUDASIM:
-        return ["Numba's simulator"]
-    names = [(card.name.decode() if isinstance(card.name, bytes) else card.name, card) for card in cuda.gpus]
-    return [
-        "{} (sm_{}{}, {} multiprocessors)".format(name, *card.compute_capability, card.MULTIPROCESSOR_COUNT)
-        for name, card in names
-    ]
+        return "Numba's simulator cannot run the kernels. Unset NUMBA_ENABLE_CUDASIM"
+    if config.DISABLE_CUDA:
+        return "NUMBA_DISABLE_CUDA is set"
+    extra = driver.CUDA_VERSION // 1000
+    try:
+        if (version := card.driver_version())[0] < extra:
+            hint = "Update it" + (f", or install the cuda{version[0]} extra instead" if version[0] >= 12 else "")
+            return f"the driver supports CUDA {version[0]}.{version[1]}, but the cuda{extra} extra is installed. {hint}"
+        card.memory()
+    except CardMemoryError as error:
+        return f"the GPU has no memory left ({error}). Stop the other programs that use it"
+    except CardError as error:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        hint = "Check nvidia-smi" if visible is None else f"Check nvidia-smi, and CUDA_VISIBLE_DEVICES={visible!r}"
+        return f"the NVIDIA driver has no GPU to offer ({error}). {hint}"
+    for name, description in _LIBRARIES.items():
+        try:
+            pathfinder.load_nvidia_dynamic_lib(name)
+        except pathfinder.DynamicLibNotFoundError:
+            return f"the driver and the GPU work, but {description}, is missing. Install the cuda{extra} extra"
+    return None

@@ -1,29 +1,75 @@
-"""A tiny partition on the card, against the CPU's answer."""
+"""A tiny problem for the very kernels that are about to run, against the CPU's answer."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module
 
 import numpy as np
 
-from oocore_kernels.arrays import as_table
-from oocore_kernels.cpu import word2vec as on_cpu
-from oocore_kernels.cuda import runtime
-from oocore_kernels.cuda import word2vec as on_gpu
-from oocore_kernels.word2vec import Batch, Model, Settings, alias_table, keep_thresholds
+from oocore_kernels import lda, word2vec
+from oocore_kernels.arrays import Array, as_table, padded
+from oocore_kernels.cuda import card, disk_cache
+from oocore_kernels.errors import WrongAnswerError
+
+_WORDS = 12
+_TOLERANCE = 0.01
+"""The greatest difference between the devices' results, as a share of their norm."""
 
 
-def problem() -> str | None:
-    """Why the kernels cannot be trusted here, if they cannot."""
-    if reason := runtime.problem():
-        return reason
-    settings, counts, results = Settings(8, 2, 2, False, True, False, True), np.arange(1.0, 7.0), []
-    batch = Batch(np.arange(6, dtype=np.int32), np.array([0, 6]), 0, np.uint64(1), np.uint64(2), 0.1, 0.1)
-    for trainer_type in (on_cpu.Trainer, on_gpu.Trainer):
-        inputs, outputs = map(as_table, np.random.default_rng(0).normal(0, 0.5, (2, 6, 8)))
-        tree = np.zeros(1, np.int64), np.zeros(0, np.int32)
-        trainer = trainer_type(
-            Model(inputs, outputs, keep_thresholds(counts, 0), alias_table(counts), *tree, counts), settings, 1
-        )
-        [sums] = trainer.train([batch])
-        trainer.synchronize()
-        results.append(np.concatenate([sums, inputs.ravel(), outputs.ravel()]))
-    if not np.allclose(results[0], results[1], rtol=1e-3, atol=1e-4):
-        return "the card's answer to a test differs from the CPU's. Update the driver and numba-cuda"
-    return None
+def check(settings: word2vec.Settings | lda.Settings) -> None:
+    """Raise unless this card is known to get the CPU's answer, or gets it now. Only a pass is remembered."""
+    if isinstance(settings, lda.Settings):
+        # The other settings are arguments of one and the same binary.
+        _check_once(lda.Settings(settings.topics, settings.variational, iterations=3))
+    else:
+        _check_once(settings)
+
+
+@cache
+def _check_once(settings: word2vec.Settings | lda.Settings) -> None:
+    solve = partial(_lda, settings) if isinstance(settings, lda.Settings) else partial(_word2vec, settings)
+    disk_cache.cached("self-test", (settings, card.cards()[0].uuid), partial(_compare, solve))
+
+
+def _compare(solve: Callable[[str], dict[str, Array]]) -> bytes:
+    found, expected = solve("cuda"), solve("cpu")
+    for name, values in expected.items():
+        if not np.linalg.norm(found[name] - values) <= _TOLERANCE * np.linalg.norm(values):
+            raise WrongAnswerError(f"the card's answer to a test differs from the CPU's, in the {name}")
+    return b"passed"
+
+
+def _word2vec(settings: word2vec.Settings, device: str) -> dict[str, Array]:
+    rng, counts = np.random.default_rng(0), np.arange(1.0, _WORDS + 1)
+    before = rng.normal(0, settings.dim**-0.25, (2, _WORDS, settings.dim)).astype(np.float32)
+    inputs, outputs = map(as_table, before)
+    draws = word2vec.keep_thresholds(counts, 0.05), word2vec.alias_table(counts)
+    model = word2vec.Model(inputs, outputs, *draws, *word2vec.tree_paths(word2vec.huffman_tree(counts)), counts)
+    # At a high rate, many steps on so few words would magnify the devices' rounding errors.
+    rate, tokens = 0.02 / settings.negative, rng.integers(0, _WORDS, 20, np.int32)
+    batch = word2vec.Batch(tokens, np.array([0, 15, 20]), 0, np.uint64(1), np.uint64(2), rate, rate / 2)
+    trainer = import_module(f"oocore_kernels.{device}.word2vec").Trainer(model, settings, 1)
+    [(loss, examples)] = trainer.train([batch])
+    trainer.synchronize()
+    changes = np.stack([inputs, outputs])[..., : settings.dim] - before
+    return {"loss": loss, "examples": examples, "input vectors": changes[0], "output vectors": changes[1]}
+
+
+def _lda(settings: lda.Settings, device: str) -> dict[str, Array]:
+    """Two updates, with every kernel that a run on several cards can use."""
+    rng, topics, momentum = np.random.default_rng(0), settings.topics, not settings.variational
+    counts, previous = map(as_table, rng.gamma(2, 1, (2, _WORDS, topics)))
+    state = lda.State(counts, previous if momentum else previous[:0], np.zeros((_WORDS, padded(topics))))
+    words = rng.permutation(_WORDS)[:10].astype(np.int32)
+    bags = lda.Bags(np.array([0, 3, 3, 10]), words, *rng.integers(1, 9, (2, 10)).astype(np.float32))
+    kernels = import_module(f"oocore_kernels.{device}.lda")
+    model = import_module(f"oocore_kernels.{device}.topics").Model(state, 0.1, settings.variational)
+    gamma = as_table(np.zeros((3, topics)))
+    for _ in range(2):
+        model.prepare(np.full(topics, 0.1), look_ahead=momentum)
+        one_pass = kernels.Pass(model, settings, learning=True, learning_alpha=True)
+        [losses] = one_pass.infer([(kernels.stage(bags), gamma)])
+        model.add_to_tally(*model.take_tally(topics))
+        model.update(0.0)
+    model.synchronize()
+    return {"loss": np.array(losses), "documents' weights": gamma, "topics": counts, "alpha": one_pass.take_evidence()}

@@ -1,25 +1,53 @@
-"""Reductions across the lanes of a warp. Every lane must call them together."""
+"""What the lanes of a warp do together. Every lane must call these functions at the same point."""
 
+from collections.abc import Callable
 from typing import Any
 
-from numpy import float32
+from llvmlite import ir
+from numba import types
+from numpy import int32
 
-from oocore_kernels.cuda.runtime import cuda, device_function
+from oocore_kernels.cuda.pointers import Ints, add_atomically
+from oocore_kernels.cuda.runtime import cuda, device_function, primitive
 
-ALL_LANES = 0xFFFFFFFF
+WARP = 32
+
+
+def _collective(instruction: str, constraints: str, signature: Any) -> Callable[..., Any]:
+    """An instruction of PTX for the whole warp.
+
+    numba-cuda's own shuffles are not marked convergent. So NVVM may copy one into both arms of a nearby branch, and
+    the card then has to bring the parted lanes together by a slow path.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(context.get_value_type(signature.return_type), [arg.type for arg in args])
+        return builder.call(ir.InlineAsm(kind, instruction, constraints, side_effect=True), args, attrs=["convergent"])
+
+    return primitive(lambda _, value, operand: (signature, emit))
+
+
+_trade = _collective("shfl.sync.bfly.b32 $0, $1, $2, 31, -1;", "=f,f,r", types.float32(types.float32, types.int32))
+_from_lane = _collective("shfl.sync.idx.b32 $0, $1, $2, 31, -1;", "=r,r,r", types.int32(types.int32, types.int32))
+lanes_above = _collective(
+    "{ .reg .pred above; setp.gt.s32 above, $1, $2; vote.sync.ballot.b32 $0, above, -1; }",
+    "=r,r,r",
+    types.uint32(types.int32, types.int32),
+)
+"""A bit for each lane whose first argument is greater than its second."""
 
 
 @device_function
 def warp_sum(value: Any) -> Any:
     for step in range(5):
-        value += cuda.shfl_xor_sync(ALL_LANES, value, 1 << step)
+        value += _trade(value, 1 << step)
     return value
 
 
 @device_function
 def warp_max(value: Any) -> Any:
     for step in range(5):
-        value = max(value, cuda.shfl_xor_sync(ALL_LANES, value, 1 << step))
+        value = max(value, _trade(value, 1 << step))
     return value
 
 
@@ -29,7 +57,7 @@ def _fold(values: Any, half: int) -> None:
     upper = cuda.laneid & half != 0
     for j in range(half):
         low, high = values[j], values[j + half]
-        values[j] = (high if upper else low) + cuda.shfl_xor_sync(ALL_LANES, low if upper else high, half)
+        values[j] = (high if upper else low) + _trade(low if upper else high, half)
 
 
 @device_function
@@ -38,5 +66,33 @@ def sum_eight(values: Any) -> Any:
     _fold(values, 4)
     _fold(values, 2)
     _fold(values, 1)
-    value = values[0] + cuda.shfl_xor_sync(ALL_LANES, values[0], 8)
-    return float32(value + cuda.shfl_xor_sync(ALL_LANES, value, 16))
+    value = values[0] + _trade(values[0], 8)
+    return value + _trade(value, 16)
+
+
+@device_function
+def take_next(queue: Ints) -> Any:
+    """The number of this warp's next piece of work. A queue is a counter, which is zero at the launch."""
+    number = int32(0)
+    if cuda.laneid == 0:
+        number = add_atomically(queue, 0, int32(1))
+    return _from_lane(number, 0)
+
+
+@device_function
+def own_items(count: int) -> Any:
+    """This warp's share of items that all cost the same, and so need no queue."""
+    warps = int32(cuda.blockDim.x >> 5)
+    return range(int32(cuda.blockIdx.x * warps + (cuda.threadIdx.x >> 5)), int32(count), int32(cuda.gridDim.x * warps))
+
+
+@device_function
+def own_columns(count: int) -> Any:
+    """This lane's share of a row."""
+    return range(cuda.laneid, int32(count), int32(WARP))
+
+
+@device_function
+def has_column(chunk: int, count: int) -> bool:
+    """Whether this lane's column in a chunk of 32 is among a row's first `count`. Whole chunks need no test."""
+    return (chunk + 1) * WARP <= count or cuda.laneid < int32(count - chunk * WARP)

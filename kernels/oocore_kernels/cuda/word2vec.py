@@ -1,235 +1,245 @@
-"""word2vec on a GPU: a warp for each run of tokens, with subsampling and negatives drawn on the device."""
+"""word2vec on a GPU: warps take runs of tokens from a queue, and draw subsampling and negatives themselves."""
 
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import float32, int32, int64
+from numpy import float32, float64, int32
 
-from oocore_kernels.arrays import Array
+from oocore_kernels.arrays import Array, padded
 from oocore_kernels.concurrency import damping, warps_for
+from oocore_kernels.cuda.card import DeviceArray
 from oocore_kernels.cuda.feeding import Feeder, Launch
+from oocore_kernels.cuda.launching import Kernel
 from oocore_kernels.cuda.logistic import step_for
-from oocore_kernels.cuda.runtime import WARP, cuda, device_function, launchable, multiprocessors
-from oocore_kernels.cuda.warp import ALL_LANES, warp_sum
-from oocore_kernels.draws import draw_column, draw_radius
+from oocore_kernels.cuda.pointers import (
+    Doubles,
+    Float,
+    Floats,
+    Int,
+    Ints,
+    Key,
+    Longs,
+    Unsigneds,
+    add_atomically,
+    advance,
+    pointer,
+)
+from oocore_kernels.cuda.runtime import cuda, device_function
+from oocore_kernels.cuda.warp import own_columns, take_next, warp_sum
+from oocore_kernels.cuda.windows import Kept, Tokens, collect, list_contexts, noise_target
 from oocore_kernels.word2vec import MAX_INPUTS, MAX_TARGETS, RUN, Batch, Model, Settings
 
 
+class Table(NamedTuple):
+    values: Floats
+    damping: Floats  # a factor for each row
+
+
+class Noise(NamedTuple):
+    alias_table: Unsigneds
+    words: Int
+    key: Key
+
+
+class Tree(NamedTuple):
+    starts: Longs
+    paths: Ints
+
+
+class Runs(NamedTuple):
+    bounds: Ints  # For each run, these are its document's start, its own start, and its document's end.
+    number: Int
+    queue: Ints
+
+
+class Rates(NamedTuple):
+    first: Float
+    slope: Float  # from one token to the next
+
+
 class Trainer:
-    """Trains a copy of the model on the device."""
+    """Trains a copy of the model on the card."""
 
     def __init__(self, model: Model, settings: Settings, threads: int) -> None:
         self._host, self._kernel, self._feeder = model, kernel_for(settings), Feeder()
-        self._device: Any = Model(*map(cuda.to_device, model))
-        self._warps = warps_for(len(model.inputs), multiprocessors())
-        self._damping = [cuda.to_device(factors) for factors in damping(model, settings, self._warps)]
+        self._warps = warps_for(len(model.inputs), self._kernel.resident_warps)
+        self._inputs, self._outputs = (
+            Table(DeviceArray.of(values), DeviceArray.of(factors))
+            for values, factors in zip(model[:2], damping(model, settings, self._warps), strict=True)
+        )
+        self._keep, self._alias_table = DeviceArray.of(model.keep), DeviceArray.of(model.noise)
+        self._tree = Tree(DeviceArray.of(model.path_starts), DeviceArray.of(model.paths))
+        self._queue = DeviceArray(1, np.int32)
 
     def train(self, batches: Iterable[Batch]) -> Iterator[tuple[float, float]]:
         """Yields each batch's summed loss and number of examples."""
-        launches = (
-            Launch([batch.words, _runs(batch.indptr)], [np.zeros(2)], partial(self._start, batch)) for batch in batches
-        )
-        return ((float(sums[0]), float(sums[1])) for (sums,) in self._feeder.run(launches))
+        return ((float(sums[0]), float(sums[1])) for (sums,) in self._feeder.run(map(self._launch_for, batches)))
 
-    def _start(self, batch: Batch, arrays: list[Any], stream: Any) -> None:
-        slope = (batch.last_rate - batch.first_rate) / max(len(batch.words), 1)
-        scalars = int64(batch.position), batch.window_key, batch.noise_key, float32(batch.first_rate), float32(slope)
-        self._kernel[self._warps, WARP, stream](*self._device[:-1], *self._damping, *scalars, *arrays)
+    def _launch_for(self, batch: Batch) -> Launch:
+        bounds = _run_bounds(batch.indptr)
+        return Launch([batch.words, bounds], [np.zeros(2)], partial(self._start, batch, len(bounds)))
+
+    def _start(self, batch: Batch, runs: int, words: DeviceArray, bounds: DeviceArray, sums: DeviceArray) -> None:
+        self._queue.clear()
+        self._kernel.launch(
+            min(self._warps, runs),
+            self._inputs,
+            self._outputs,
+            Noise(self._alias_table, len(self._host.noise), batch.noise_key),
+            self._tree,
+            Tokens(words, self._keep, batch.position, batch.window_key),
+            Runs(bounds, runs, self._queue),
+            Rates(batch.first_rate, (batch.last_rate - batch.first_rate) / max(len(batch.words), 1)),
+            sums,
+        )
 
     def synchronize(self) -> None:
         """Bring the model's arrays up to date."""
-        self._device.inputs.copy_to_host(self._host.inputs)
-        self._device.outputs.copy_to_host(self._host.outputs)
+        self._inputs.values.download(self._host.inputs)
+        self._outputs.values.download(self._host.outputs)
 
     def refresh(self) -> None:
         """Take up changes to the model's arrays."""
-        self._device.inputs.copy_to_device(self._host.inputs)
-        self._device.outputs.copy_to_device(self._host.outputs)
+        self._inputs.values.upload(self._host.inputs)
+        self._outputs.values.upload(self._host.outputs)
 
 
-def _runs(indptr: Array) -> Array:
-    """For each run of tokens: its document's start, its own start, and its document's end."""
+def _run_bounds(indptr: Array) -> Array:
     pieces = -(-np.diff(indptr) // RUN)
     documents = np.repeat(np.arange(len(pieces)), pieces)
     within = np.arange(len(documents)) - (np.cumsum(pieces) - pieces)[documents]
-    return np.stack([indptr[documents], indptr[documents] + within * RUN, indptr[documents + 1]], axis=1)
+    starts = indptr[documents]
+    return np.stack([starts, starts + within * RUN, indptr[documents + 1]], axis=1, dtype=np.int32)
 
 
 @device_function
-def _collect(tokens: Any, start: int, stop: int, direction: int, limit: int, into: Any, first: int) -> int:
-    """Walk from `start` towards `stop`, and note up to `limit` kept tokens from row `first` on, in that direction."""
-    words, keep, position, key, window = tokens
-    found = 0
-    while found < limit and (stop - start) * direction > 0:
-        offset, radius = start + cuda.laneid * direction, 0
-        if (stop - offset) * direction > 0:
-            radius = draw_radius(key, position + offset, keep[words[offset]], window)
-        votes = int64(cuda.ballot_sync(ALL_LANES, radius > 0)) & ALL_LANES
-        rank = found + cuda.popc(votes & ((1 << cuda.laneid) - 1))
-        if radius > 0 and rank < limit:
-            row = first + rank * direction
-            into[row, 0], into[row, 1], into[row, 2] = words[offset], offset, radius
-        found += cuda.popc(votes)
-        start += WARP * direction
-    cuda.syncwarp()
-    return min(found, limit)
-
-
-@device_function
-def _list_contexts(kept: Any, span: Any, rows: Any, members: Any) -> None:
-    """The words in a window, and whether each belongs to its first centre and to its second."""
-    centre, pair, radius, low, count = span
-    for i in range(cuda.laneid, count, WARP):
-        token = low + i + (1 if low + i >= centre and pair == 0 else 0)
-        rows[i] = kept[token, 0]
-        members[i, 0] = float32(1) if token != centre and token <= centre + radius else float32(0)
-        members[i, 1] = float32(1) if pair == 1 and token != centre + 1 and token > centre - radius else float32(0)
-    cuda.syncwarp()
-
-
-@device_function
-def _noise_target(centres: Any, noise: Any, key: Any, position: int, first_draw: int, j: int) -> Any:
-    """Target j's row and two signs."""
-    first, last, pair = centres
-    if j <= pair:
-        return int64(last if j else first), float32(1 - j), float32(j)
-    column, coin = draw_column(key, position, first_draw + j - pair - 1, noise.shape[0])
-    word = int64(noise[column, 1]) if coin >= noise[column, 0] else int64(column)
-    return word, float32(-1 if word != first else 0), float32(-1 if word != last else 0)
-
-
-@device_function
-def _gather(inputs: Any, contexts: Any, hidden: Any, scales: Any) -> None:
-    """Sum each centre's contexts into its hidden row, and keep a copy."""
-    rows, members, _, count = contexts
-    for column in range(cuda.laneid, hidden.shape[1], WARP):
+def _gather(inputs: Table, shape: Any, contexts: Any, hidden: Any, scales: Any) -> None:
+    """Sum each centre's contexts into its hidden row, and keep a copy two rows further on."""
+    (dim, stride), (rows, members, count) = shape, contexts
+    for column in own_columns(dim):
         first, second = float32(0), float32(0)
+        values, cells = advance(inputs.values, column), advance(hidden, column)
         for i in range(count):
-            first += inputs[rows[i], column] * members[i, 0]
-            second += inputs[rows[i], column] * members[i, 1]
-        hidden[0, column] = hidden[2, column] = first * scales[0]
-        hidden[1, column] = hidden[3, column] = second * scales[1]
+            first += values[rows[i] * stride] * members[2 * i]
+            second += values[rows[i] * stride] * members[2 * i + 1]
+        cells[0] = cells[2 * stride] = first * scales[0]
+        cells[stride] = cells[3 * stride] = second * scales[1]
 
 
 @device_function
-def _scatter(inputs: Any, factors: Any, contexts: Any, hidden: Any, scales: Any) -> None:
+def _scatter(inputs: Table, shape: Any, contexts: Any, hidden: Any, scales: Any) -> None:
     """Add the change in each centre's hidden row to its contexts."""
-    rows, members, _, count = contexts
-    for column in range(cuda.laneid, hidden.shape[1], WARP):
-        first = (hidden[0, column] - hidden[2, column]) * scales[0]
-        second = (hidden[1, column] - hidden[3, column]) * scales[1]
+    (dim, stride), (rows, members, count) = shape, contexts
+    for column in own_columns(dim):
+        values, cells = advance(inputs.values, column), advance(hidden, column)
+        first, second = (cells[0] - cells[2 * stride]) * scales[0], (cells[stride] - cells[3 * stride]) * scales[1]
         for i in range(count):
-            change = first * members[i, 0] + second * members[i, 1]
-            cuda.atomic.add(inputs, (rows[i], column), change * factors[rows[i]])
+            change = first * members[2 * i] + second * members[2 * i + 1]
+            add_atomically(values, rows[i] * stride, change * inputs.damping[rows[i]])
     cuda.syncwarp()
 
 
 @cache
-def kernel_for(settings: Settings) -> Any:
+def kernel_for(settings: Settings) -> Kernel:
     dim, window, negative, cbow, mean, hierarchical, paired = settings
-    step, separate = step_for(dim), not (paired or cbow or hierarchical)
-    most_tokens, most_contexts, hidden_columns = RUN + 2 * window, 2 * window + 2, dim if cbow else 1
-    stride, inputs_at_once = 2 if paired else 1, 1 if separate else MAX_INPUTS
+    step, separate, shape = step_for(dim), not (paired or cbow or hierarchical), (dim, padded(dim))
+    most_tokens, most_contexts, hidden_size = RUN + 2 * window, 2 * window + 2, 4 * padded(dim) if cbow else 1
+    centres_at_once, inputs_at_once = 2 if paired else 1, 1 if separate else MAX_INPUTS
+    most_members, most_gradients = 2 * most_contexts, MAX_INPUTS * MAX_TARGETS
 
-    @launchable
     def train(
-        inputs: Any,
-        outputs: Any,
-        keep: Any,
-        noise: Any,
-        path_starts: Any,
-        paths: Any,
-        input_damping: Any,
-        output_damping: Any,
-        position: int,
-        window_key: Any,
-        noise_key: Any,
-        first_rate: Any,
-        slope: Any,
-        words: Any,
-        runs: Any,
-        sums: Any,
+        inputs: Table, outputs: Table, noise: Noise, tree: Tree, tokens: Tokens, runs: Runs, rates: Rates, sums: Doubles
     ) -> None:
-        kept = cuda.shared.array((most_tokens, 3), int32)  # word, offset, radius; the run starts at row `window`
-        context_rows = cuda.shared.array(most_contexts, int32)
-        members = cuda.shared.array((most_contexts, 2), float32)
-        target_rows = cuda.shared.array(MAX_TARGETS, int32)
-        gradients = cuda.shared.array((MAX_INPUTS, MAX_TARGETS), float32)
-        hidden = cuda.shared.array((4, hidden_columns), float32)
-        hidden_rows = cuda.shared.array(2, int32)
-        identity = cuda.shared.array((2, 2), float32)
-        ones = cuda.shared.array(2, float32)
-        lane, tokens = cuda.laneid, (words, keep, position, window_key, window)
-        if lane < 2:
-            hidden_rows[lane], identity[lane, lane], identity[lane, 1 - lane] = lane, float32(1), float32(0)
-            ones[lane] = float32(1)
+        # A run's own tokens start at place `window`.
+        kept = Kept(
+            pointer(cuda.shared.array(most_tokens, int32)),
+            pointer(cuda.shared.array(most_tokens, int32)),
+            pointer(cuda.shared.array(most_tokens, int32)),
+        )
+        context_rows = pointer(cuda.shared.array(most_contexts, int32))
+        members = pointer(cuda.shared.array(most_members, float32))
+        target_rows = pointer(cuda.shared.array(MAX_TARGETS, int32))
+        gradients = pointer(cuda.shared.array(most_gradients, float32))
+        # CBOW's step takes the two hidden rows as a table without damping, each row a member of its own centre.
+        hidden = pointer(cuda.shared.array(hidden_size, float32))
+        hidden_rows = pointer(cuda.shared.array(2, int32))
+        identity = pointer(cuda.shared.array(4, float32))
+        ones = pointer(cuda.shared.array(2, float32))
+        lane = cuda.laneid
+        if cbow and lane < 2:
+            hidden_rows[lane], ones[lane] = lane, float32(1)
+            identity[3 * lane], identity[1 + lane] = float32(1), float32(0)
 
-        for run in range(cuda.blockIdx.x, runs.shape[0], cuda.gridDim.x):
-            document_start, start, document_stop = runs[run, 0], runs[run, 1], runs[run, 2]
-            stop = min(start + RUN, document_stop)
-            first_token = window - _collect(tokens, start - 1, document_start - 1, -1, window, kept, window - 1)
-            run_end = window + _collect(tokens, start, stop, 1, RUN, kept, window)
-            last_token = run_end + _collect(tokens, stop, document_stop, 1, window, kept, run_end)
-            loss, examples = float32(0), 0
-            for centre in range(window, run_end, stride):
-                pair, offset, radius = int64(paired and centre + 1 < run_end), kept[centre, 1], kept[centre, 2]
-                low, high = max(first_token, centre - radius), min(last_token, centre + pair + 1 + radius)
-                count, word = high - low - 1 + pair, kept[centre, 0]
+        while True:
+            run = take_next(runs.queue)
+            if run >= runs.number:
+                return
+            document_start, start, document_stop = (
+                runs.bounds[3 * run],
+                runs.bounds[3 * run + 1],
+                runs.bounds[3 * run + 2],
+            )
+            stop = start + min(RUN, document_stop - start)
+            before = collect(tokens, window, (start - 1, start - document_start, -1), window, kept, window - 1)
+            run_end = int32(window + collect(tokens, window, (start, stop - start, 1), RUN, kept, window))
+            after = collect(tokens, window, (stop, document_stop - stop, 1), window, kept, run_end)
+            first_token, last_token = int32(window - before), int32(run_end + after)
+            loss, examples = float32(0), int32(0)
+            for centre in range(int32(window), run_end, int32(centres_at_once)):
+                pair, radius = int32(paired and int32(centre + 1) < run_end), kept.radii[centre]
+                low = max(first_token, int32(centre - radius))
+                high = min(last_token, int32(centre + pair + 1 + radius))
+                count, word, offset = int32(high - low - 1 + pair), kept.words[centre], kept.offsets[centre]
                 if count == 0:
                     continue
-                firsts = min(high, centre + radius + 1) - low - 1
-                seconds = pair * (high - max(low, centre + 1 - radius) - 1)
-                _list_contexts(kept, (centre, pair, radius, low, count), context_rows, members)
-                contexts, centres = (context_rows, members, 0, count), (word, kept[centre + pair, 0], pair)
-                whole, shares = (
-                    (float32(1), float32(1)),
-                    (float32(1) / float32(firsts), float32(1) / float32(max(seconds, 1))),
-                )
+                firsts = int32(min(high, int32(centre + radius + 1)) - low - 1)
+                seconds = int32(pair * (high - max(low, int32(centre + 1 - radius)) - 1))
+                list_contexts(kept, (centre, pair, radius, low, count), context_rows, members)
+                contexts, centres = (context_rows, members, count), (word, kept.words[centre + pair], pair)
+                whole = float32(1), float32(1)
+                shares = float32(1) / float32(firsts), float32(1) / float32(max(seconds, int32(1)))
                 if cbow:
-                    _gather(inputs, contexts, hidden, shares if mean else whole)
-                rate, sources = first_rate + slope * float32(offset), pair + 1 if cbow else count
-                total = path_starts[word + 1] - path_starts[word] if hierarchical else pair + 1 + negative
-                for i in range(0, sources, inputs_at_once):
-                    for j in range(0, total, MAX_TARGETS):
-                        size, first_sign, second_sign = min(MAX_TARGETS, total - j), float32(0), float32(0)
+                    _gather(inputs, shape, contexts, hidden, shares if mean else whole)
+                rate, sources = rates.first + rates.slope * float32(offset), int32(pair + 1) if cbow else count
+                total = int32(tree.starts[word + 1] - tree.starts[word] if hierarchical else pair + 1 + negative)
+                for i in range(int32(0), sources, int32(inputs_at_once)):
+                    for j in range(int32(0), total, int32(MAX_TARGETS)):
+                        size, first_sign, second_sign = (
+                            min(int32(MAX_TARGETS), int32(total - j)),
+                            float32(0),
+                            float32(0),
+                        )
                         if lane < size and hierarchical:
-                            link = paths[path_starts[word] + j + lane]
-                            target_rows[lane], first_sign = link >> 1, float32(1 - 2 * (link & 1))
+                            link = tree.paths[tree.starts[word] + j + lane]
+                            target_rows[lane], first_sign = link >> 1, float32(-1) if link & 1 else float32(1)
                         elif lane < size:
-                            draw = i * negative if separate else 0
-                            row, first_sign, second_sign = _noise_target(
-                                centres, noise, noise_key, position + offset, draw, j + lane
+                            target_rows[lane], first_sign, second_sign = noise_target(
+                                centres,
+                                noise,
+                                tokens.position + offset,
+                                i * negative if separate else 0,
+                                int32(j + lane),
                             )
-                            target_rows[lane] = row
                         cuda.syncwarp()
-                        targets, some = (target_rows, size, first_sign, second_sign), min(inputs_at_once, sources - i)
+                        targets = target_rows, size, first_sign, second_sign
                         if cbow:
                             loss += step(
-                                (hidden, ones),
-                                (hidden_rows, identity, i, some),
-                                (outputs, output_damping),
-                                targets,
-                                gradients,
-                                rate,
+                                (hidden, ones), (hidden_rows, identity, sources), outputs, targets, gradients, rate
                             )
                         else:
-                            loss += step(
-                                (inputs, input_damping),
-                                (context_rows, members, i, some),
-                                (outputs, output_damping),
-                                targets,
-                                gradients,
-                                rate,
-                            )
+                            some = min(int32(inputs_at_once), int32(sources - i))
+                            group = advance(context_rows, i), advance(members, 2 * i), some
+                            loss += step(inputs, group, outputs, targets, gradients, rate)
                 if cbow:
-                    _scatter(inputs, input_damping, contexts, hidden, whole if mean else shares)
-                examples += int(sources if cbow else firsts + seconds)
+                    _scatter(inputs, shape, contexts, hidden, whole if mean else shares)
+                examples = int32(examples + (sources if cbow else firsts + seconds))
             loss = warp_sum(loss)
             if lane == 0:
-                cuda.atomic.add(sums, 0, loss)
-                cuda.atomic.add(sums, 1, examples)
+                add_atomically(sums, 0, float64(loss))
+                add_atomically(sums, 1, float64(examples))
             cuda.syncwarp()
 
-    return train
+    # A block is one warp, so its shared memory needs no division and no barrier across warps.
+    return Kernel(train, settings, block_warps=1, most_registers=128 if dim <= 128 else 0)

@@ -9,9 +9,7 @@ from oocore.models.inference import Encoder
 from oocore_kernels.arrays import Array, as_table, table
 from oocore_kernels.cpu.lda import Pass
 from oocore_kernels.cpu.topics import Model
-from oocore_kernels.lda import Bags, Settings, State
-
-NOTHING_HELD = np.zeros(0, np.float32)
+from oocore_kernels.lda import NOTHING_HELD, Bags, Settings, State
 
 
 def final_settings(topics: int, variational: bool, iterations: int) -> Settings:

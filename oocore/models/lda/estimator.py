@@ -58,12 +58,13 @@ class LDA(Estimator, LDAOptions):
         with connect(self) as cluster:
             corpus = self._stored(cluster, source)
             kept = self._choose_words(cluster, corpus)
-            with self._prepared(cluster, corpus) as (checkpoints, device):
+            settings = Settings(int(self.topics), self.method == "vb", tolerance=float(self.tolerance))
+            with self._prepared(cluster, corpus, settings) as (checkpoints, device):
                 threads = sum(worker.threads for worker in recruit(cluster, device))
                 picked = checkpoints.picked = checkpoints.picked or pick(
                     self, corpus.n_entries, len(kept), threads, device
                 )
-                job = LDAJob(self._setup(corpus, kept, picked, device, checkpoints.folder), self, picked)
+                job = LDAJob(self._setup(corpus, kept, settings, picked, device, checkpoints.folder), self, picked)
                 state = self._train(cluster, corpus, job, checkpoints, device)
         self._statistics, self.alpha_ = state["statistics"], state["alpha"]
         self.words_, self.word_counts_, self._word_ids = (
@@ -108,14 +109,15 @@ class LDA(Estimator, LDAOptions):
             raise OocoreError("The vocabulary is empty: --stop-words, --min-df and --max-df leave no words.")
         return np.flatnonzero(keep).astype(np.int32)
 
-    def _setup(self, corpus: Corpus, kept: Array, picked: dict[str, Any], device: str, folder: Location) -> Setup:
+    def _setup(
+        self, corpus: Corpus, kept: Array, settings: Settings, picked: dict[str, Any], device: str, folder: Location
+    ) -> Setup:
         picked["eta"] = float(self.eta or 1 / self.topics)
-        warm = picked["warm_start"] == "on"
         return Setup(
             corpus._store,
             kept,
             float(corpus.word_counts[kept].sum()),
-            Settings(int(self.topics), self.method == "vb", picked["iterations"], float(self.tolerance), warm),
+            settings._replace(iterations=picked["iterations"], warm=picked["warm_start"] == "on"),
             alpha=1 / self.topics if self.alpha in (None, "learn") else float(self.alpha),
             learn_alpha=self.alpha == "learn",
             eta=picked["eta"],

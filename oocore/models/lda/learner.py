@@ -13,9 +13,8 @@ from oocore.cluster.team import Learner, Round, Visit
 from oocore.corpus.partitions import as_bags
 from oocore.models.cache import PartitionCache
 from oocore.models.devices import check_card, kernels
-from oocore.models.inference import token_counts
 from oocore.models.lda import prior, start
-from oocore.models.lda.encoder import NOTHING_HELD, final_settings, proportions
+from oocore.models.lda.encoder import final_settings, proportions
 from oocore.pipelines import paired
 from oocore.store import spill
 from oocore.store.corpus import Documents, Partition, read_documents
@@ -24,15 +23,15 @@ from oocore.store.root import Store
 from oocore.store.writing import ArrayWriter, Written
 from oocore_kernels.arrays import Array, as_table, table
 from oocore_kernels.bags import hold_out
-from oocore_kernels.cpu.tallies import Tally
-from oocore_kernels.lda import Bags, Settings, State
+from oocore_kernels.lda import NOTHING_HELD, Bags, Settings, State
 
 _UPDATES_BEFORE_ALPHA = 4
 """Until topics differ, every document looks an even mixture, which would drive the prior up."""
 _FORGETTING = 5.0
 
 
-_Batch = tuple[Partition, Bags, Array]
+_Batch = tuple[Partition, Bags, Array | None]
+"""A partition, its documents, and a table for their weights if those are needed. A GPU has its own kind of `Bags`."""
 
 
 class Setup(NamedTuple):
@@ -58,12 +57,13 @@ class LDALearner(Learner):
         """`totals` is where the statistics of several workers meet. The first one takes up a checkpoint's."""
         self._setup, self._totals, self._lock, self._topics = setup, totals, threading.Lock(), setup.settings.topics
         self._counts = table(len(setup.word_ids), self._topics)
-        check_card(setup.device, 6 * self._counts.nbytes, f"{len(self._counts):,} words and {self._topics} topics")
+        description = f"{len(self._counts):,} words and {self._topics} topics"
+        check_card(setup.device, setup.settings, 6 * self._counts.nbytes, description)
         self._momentum = not (setup.online or setup.settings.variational)
         self._previous = table(len(setup.word_ids) * self._momentum, self._topics)
         self._alpha, self._updates = np.full(self._topics, setup.alpha), np.zeros(1, np.int64)
         # What documents have added since the last update. The sums are the evidence for alpha, and then the tokens.
-        self._tally, self._sums = Tally(len(setup.word_ids), self._topics), np.zeros(self._topics + 2)
+        self._tally, self._sums = np.zeros(self._counts.shape), np.zeros(self._topics + 2)
         rows = np.full(len(setup.corpus.arrays["words"]), -1, np.int32)
         rows[setup.word_ids] = np.arange(len(setup.word_ids))
         if state is None:
@@ -73,7 +73,7 @@ class LDALearner(Learner):
             for name, into in self._unpadded(first and "round_sums" in state.arrays).items():
                 into[:] = state.arrays[name].read()
         self._model = kernels(setup.device, "topics").Model(
-            State(self._counts, self._previous, self._tally.values), setup.eta, setup.settings.variational
+            State(self._counts, self._previous, self._tally), setup.eta, setup.settings.variational
         )
         self._prepared, self._idle = False, list[tuple[Settings, Any]]()
         self._partitions = PartitionCache(partial(_decode, setup, rows), setup.device)
@@ -85,7 +85,7 @@ class LDALearner(Learner):
         if self._momentum:
             state["previous_statistics"] = self._previous[:, : self._topics]
         if with_tally:
-            state |= {"round_statistics": self._tally.values[:, : self._topics], "round_sums": self._sums}
+            state |= {"round_statistics": self._tally[:, : self._topics], "round_sums": self._sums}
         return state
 
     def _inferred(self, settings: Settings, batches: Iterator[_Batch]) -> Iterator[tuple[_Batch, tuple[float, float]]]:
@@ -96,38 +96,41 @@ class LDALearner(Learner):
                 self._model.prepare(self._alpha, learning and self._momentum and self._updates[0] > 1)
             self._prepared, self._idle = True, [idle for idle in self._idle if idle[0] == settings]
             kernel = self._idle.pop()[1] if self._idle else None
-        kernel = kernel or kernels(self._setup.device, "lda").Pass(self._model, settings, learning)
+        learning_alpha = learning and self._setup.learn_alpha
+        kernel = kernel or kernels(self._setup.device, "lda").Pass(self._model, settings, learning, learning_alpha)
         yield from paired(batches, lambda items: kernel.infer(item[1:] for item in items))
         with self._lock:
+            if learning_alpha:
+                self._sums[:-1] += kernel.take_evidence()
             self._idle.append((settings, kernel))
 
     def train(self, round: Round, visits: Iterator[Visit]) -> Iterator[tuple[Partition, Sums]]:
         if self._writers:
             yield from self._describe(visits)
             return
-        setup, sums = self._setup, np.zeros(self._topics + 2)
-        warm = setup.settings.warm and round.epoch > 0
-        weights = partial(self._last_weights, round) if warm else self._no_weights
-        batches = ((partition, bags, weights(partition)) for (partition, _), bags in self._partitions.decoded(visits))
-        for (partition, bags, gamma), (loss, held_loss) in self._inferred(setup.settings._replace(warm=warm), batches):
-            if setup.settings.warm:
-                spill.put(
-                    (setup.folder / f"weights-{round.epoch}").make_folder() / str(partition.number),
-                    gamma[:, : self._topics],
-                )
-            if setup.learn_alpha:
-                filled = gamma[token_counts(bags.indptr, bags.counts) > 0, : self._topics]
-                sums[:-1] += prior.evidence(filled, self._alpha, setup.settings.variational)
-            tokens, held = (float(counts.sum(dtype=np.float64)) for counts in (bags.counts, bags.held))
-            sums[-1] += tokens
+        setup, trained = self._setup, 0.0
+        settings = setup.settings._replace(warm=setup.settings.warm and round.epoch > 0)
+        decoded = self._partitions.decoded(visits)
+        batches = ((partition, bags, self._first_weights(round, partition)) for (partition, _), bags in decoded)
+        for (partition, bags, gamma), (loss, held_loss) in self._inferred(settings, batches):
+            if gamma is not None:
+                folder = (setup.folder / f"weights-{round.epoch}").make_folder()
+                spill.put(folder / str(partition.number), gamma[:, : self._topics])
+            tokens, held = bags.tokens()
+            trained += tokens
             yield partition, Sums(loss, tokens, held_loss, held, partition.entries)
         with self._lock:
-            self._sums += sums
+            self._sums[-1] += trained
 
     def _no_weights(self, partition: Partition) -> Array:
         return table(partition.stop_document - partition.first_document, self._topics)
 
-    def _last_weights(self, round: Round, partition: Partition) -> Array:
+    def _first_weights(self, round: Round, partition: Partition) -> Array | None:
+        """Only warm starts keep documents' weights from one epoch to the next."""
+        if not self._setup.settings.warm:
+            return None
+        if round.epoch == 0:
+            return self._no_weights(partition)
         size = (partition.stop_document - partition.first_document) * self._topics
         file = self._setup.folder / f"weights-{round.epoch - 1}" / str(partition.number)
         return as_table(spill.get(file, np.float32, 0, size).reshape(-1, self._topics))
@@ -135,9 +138,8 @@ class LDALearner(Learner):
     def send_statistics(self) -> Array:
         """Move this worker's tally to where all meet. Returns the sums that go with it."""
         assert self._totals
-        self._model.synchronize()
-        self._totals.add(*self._tally.take(), sync=False)
-        self._model.refresh()
+        rows, values = self._model.take_tally(self._topics)
+        self._totals.add(rows, values, sync=False)
         self._totals.flush()
         sums, self._sums = self._sums, np.zeros_like(self._sums)
         return sums
@@ -146,8 +148,7 @@ class LDALearner(Learner):
         """Once all workers have sent theirs, take the total as this worker's tally."""
         assert self._totals
         for rows, totals in self._totals.drain(turn):
-            self._tally.add(rows, totals)
-        self._model.refresh()
+            self._model.add_to_tally(rows, totals)
         self._sums += sums
 
     def update_topics(self) -> None:
@@ -175,12 +176,10 @@ class LDALearner(Learner):
 
     def _describe(self, visits: Iterator[Visit]) -> Iterator[tuple[Partition, Sums]]:
         decoded = self._partitions.decoded(visits)
-        batches = ((partition, _whole(bags), self._no_weights(partition)) for (partition, _), bags in decoded)
+        batches = ((partition, bags.whole(), self._no_weights(partition)) for (partition, _), bags in decoded)
         for (partition, bags, gamma), _ in self._inferred(final_settings(*self._setup.settings[:3]), batches):
-            columns = {
-                "doc_topic": proportions(gamma, self._topics),
-                "doc_lengths": token_counts(bags.indptr, bags.counts),
-            }
+            assert gamma is not None
+            columns = {"doc_topic": proportions(gamma, self._topics), "doc_lengths": bags.whole_lengths()}
             self._written.extend(
                 [(name, self._writers[name].write(partition.first_document, rows)) for name, rows in columns.items()]
             )
@@ -191,17 +190,15 @@ class LDALearner(Learner):
         return written
 
     def state(self) -> dict[str, Array]:
-        self._model.synchronize()
-        return self._unpadded(self._sums[-1] > 0)
-
-
-def _whole(bags: Bags) -> Bags:
-    return bags._replace(counts=bags.counts + bags.held, held=NOTHING_HELD) if len(bags.held) else bags
+        with_tally = self._sums[-1] > 0
+        self._model.synchronize(with_tally)
+        return self._unpadded(with_tally)
 
 
 def _decode(setup: Setup, rows: Array, partition: Partition) -> Bags:
     numbers = np.arange(partition.first_document, partition.stop_document)
-    return _bags(setup, rows, read_documents(setup.corpus, partition), numbers)
+    bags = _bags(setup, rows, read_documents(setup.corpus, partition), numbers)
+    return kernels(setup.device, "lda").stage(bags)  # type: ignore[no-any-return]
 
 
 def _bags(setup: Setup, rows: Array, documents: Documents, numbers: Array) -> Bags:

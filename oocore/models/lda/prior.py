@@ -1,4 +1,4 @@
-"""Learning an asymmetric prior on documents' topics, from sums that add up across partitions and workers."""
+"""Learning an asymmetric prior on documents' topics, from the sums of evidence that the kernels give."""
 
 import numpy as np
 from scipy.special import digamma, polygamma
@@ -6,20 +6,6 @@ from scipy.special import digamma, polygamma
 from oocore_kernels.arrays import Array
 
 _LEAST, _MOST = 1e-6, 1e3
-
-
-def evidence(gamma: Array, alpha: Array, variational: bool) -> Array:
-    """A sum for each topic and then their denominator, from the weights of documents that have tokens."""
-    gamma = gamma.astype(np.float64)
-    totals = gamma.sum(axis=1)
-    if variational:
-        return np.append(digamma(gamma).sum(axis=0) - digamma(totals).sum(), len(gamma))
-    # Minka's fixed point needs whole counts, and with expected ones it grows without end. So a count is taken as
-    # Poisson: zero, or else its mean given that it is not.
-    counts = np.maximum(gamma - alpha, 1e-12)
-    present = -np.expm1(-counts)
-    gains = present * (digamma(counts / present + alpha) - digamma(alpha))
-    return np.append(gains.sum(axis=0), (digamma(totals) - digamma(alpha.sum())).sum())
 
 
 def improved(alpha: Array, sums: Array, variational: bool) -> Array:

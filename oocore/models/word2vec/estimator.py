@@ -13,10 +13,10 @@ from oocore.corpus.core import Corpus
 from oocore.errors import OocoreError
 from oocore.formats.sources import Source
 from oocore.models.estimator import Estimator
-from oocore.models.inference import Encoder, Inference, token_counts
+from oocore.models.inference import Encoder, Inference
 from oocore.models.matching import match
 from oocore.models.word2vec.job import Word2VecJob
-from oocore.models.word2vec.learner import Setup
+from oocore.models.word2vec.learner import Setup, kernel_settings
 from oocore.models.word2vec.start import choose_start
 from oocore.models.word2vec.vectors import WordVectors
 from oocore.options import Replication, Word2VecOptions, check, values
@@ -24,6 +24,7 @@ from oocore.store.arrays import StoredArray
 from oocore.store.location import Location
 from oocore.store.root import open_store
 from oocore_kernels.arrays import Array
+from oocore_kernels.bags import token_counts
 
 _MOST_GPU_WINDOW = 500
 
@@ -65,7 +66,8 @@ class Word2Vec(Estimator, Replication, Word2VecOptions):
             if self.window > _MOST_GPU_WINDOW
             else None
         )
-        with connect(self) as cluster, self._prepared(cluster, corpus, too_wide) as (checkpoints, device):
+        settings = kernel_settings(options)
+        with connect(self) as cluster, self._prepared(cluster, corpus, settings, too_wide) as (checkpoints, device):
             if start.inputs:
                 known = np.isin(start.rows, start.inputs.rows).sum()
                 cluster.progress.say(f"{known:,} of the corpus's {corpus.n_words:,} words have pretrained vectors.")

@@ -47,6 +47,21 @@ class Seat(NamedTuple):
     merges: Sharded | None  # where the changes of replicas meet, if there are several
 
 
+class _Decoded(NamedTuple):
+    words: Array
+    indptr: Array
+
+    @property
+    def nbytes(self) -> int:
+        return self.words.nbytes + self.indptr.nbytes
+
+
+def kernel_settings(options: Word2VecOptions) -> word2vec.Settings:
+    cbow, hierarchical = options.architecture == "cbow", options.objective == "hierarchical"
+    sizes, shared = (int(options.dim), int(options.window), int(options.negative)), bool(options.share_negatives)
+    return word2vec.Settings(*sizes, cbow, options.combine == "mean", hierarchical, shared and not hierarchical)
+
+
 class Word2VecLearner(Learner):
     """Both tables lie in one array: the input vectors, and then the output vectors."""
 
@@ -66,20 +81,18 @@ class Word2VecLearner(Learner):
         if leader is None:
             self._restore(state) if state else self._initialize()
         self._replica = seat.merges and Replica(self._tables, options.dim, seat.merges)
-        hierarchical = setup.tree is not None
-        cbow, shared = options.architecture == "cbow", bool(options.share_negatives) and not hierarchical
-        sizes = int(options.dim), int(options.window), int(options.negative)
-        settings = word2vec.Settings(*sizes, cbow, options.combine == "mean", hierarchical, shared)
+        settings = kernel_settings(options)
         paths = (
             (np.zeros(1, np.int64), np.zeros(0, np.int32)) if setup.tree is None else word2vec.tree_paths(setup.tree)
         )
         weights = np.maximum(setup.counts, 1.0) ** options.noise_exponent * (setup.counts > 0)
         keep, noise = word2vec.keep_thresholds(setup.counts, options.sample), word2vec.alias_table(weights)
         model = word2vec.Model(self._inputs, self._outputs, keep, noise, paths[0], paths[1], setup.counts)
-        check_card(setup.device, sum(array.nbytes for array in model), f"{words:,} words and {options.dim} dimensions")
+        description = f"{words:,} words and {options.dim} dimensions"
+        check_card(setup.device, settings, sum(array.nbytes for array in model), description)
         self._trainer = kernels(setup.device, "word2vec").Trainer(model, settings, seat.threads)
         # The loss of a model that knows nothing, a hundred times over.
-        self._hopeless = 100 * math.log(2) * (math.log2(2 * words) if hierarchical else options.negative + 1)
+        self._hopeless = 100 * math.log(2) * (math.log2(2 * words) if settings.hierarchical else options.negative + 1)
         self._partitions = PartitionCache(_Decoder(setup), setup.device)
 
     def _initialize(self) -> None:
@@ -118,7 +131,7 @@ class Word2VecLearner(Learner):
         keys = np.random.SeedSequence([options.seed, round.epoch, 1]).generate_state(2, np.uint64)
         fall = (options.lr - min(options.final_lr, options.lr)) / (options.epochs * entries)
 
-        def batch(visit: Visit, decoded: tuple[Array, Array]) -> word2vec.Batch:
+        def batch(visit: Visit, decoded: _Decoded) -> word2vec.Batch:
             rate = float(options.lr - fall * (round.epoch * entries + visit.before))
             last_rate = float(rate - fall * visit.partition.entries)
             return word2vec.Batch(*decoded, visit.partition.start, keys[0], keys[1], rate, last_rate)
@@ -147,6 +160,6 @@ class _Decoder:
         self._corpus = setup.corpus
         self._rows = None if np.array_equal(setup.rows, np.arange(len(setup.rows))) else setup.rows
 
-    def __call__(self, partition: Partition) -> tuple[Array, Array]:
+    def __call__(self, partition: Partition) -> _Decoded:
         _, indptr, words, _ = read_documents(self._corpus, partition)
-        return words if self._rows is None else self._rows[words], indptr
+        return _Decoded(words if self._rows is None else self._rows[words], indptr)

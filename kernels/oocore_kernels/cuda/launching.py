@@ -1,0 +1,110 @@
+"""From a Python function to a launch: compiling it, loading the binary, and sizing the grid."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple, get_type_hints
+
+import numpy as np
+from cuda.bindings import driver
+from cuda.core import Linker, LinkerOptions, ObjectCode
+from numba import types
+from numba.core import event
+
+from oocore_kernels.cuda import card, disk_cache
+from oocore_kernels.cuda.runtime import cuda
+from oocore_kernels.cuda.warp import WARP
+
+_REGISTERS = 2**16
+"""The registers of a multiprocessor, on every card."""
+
+
+class Resources(NamedTuple):
+    """What the driver says of a loaded binary."""
+
+    registers: int  # of each thread
+    local_bytes: int  # of each thread, in spilled registers and in arrays that are not in registers
+    shared_bytes: int  # of each block
+    warps: int  # that fit on a multiprocessor at once
+
+
+class Kernel:
+    """A function that warps run. Its annotations are types from `pointers`, or named tuples of them.
+
+    `variant` must hold every value that the function closes over, since it names the binary in the cache.
+    """
+
+    def __init__(
+        self, function: Callable[..., None], variant: object = None, block_warps: int = 4, most_registers: int = 0
+    ) -> None:
+        self.name, self._function, self._variant = function.__name__, function, variant
+        self._block_warps, self._threads = block_warps, block_warps * WARP
+        self._bounds = (self._threads, _REGISTERS // (most_registers * self._threads) if most_registers else 1)
+        self._parameters = _types_of(function)
+
+    def binary(self) -> bytes:
+        """The machine code for this process's card."""
+        return disk_cache.cached(self.name, (self._function.__module__, self._variant, self._bounds), self._compile)
+
+    def _compile(self) -> bytes:
+        capability = card.cards()[0].capability
+        options = {"device": False, "abi": "numba", "fastmath": True, "opt": True, "debug": False}
+        with event.trigger_event("numba:compile"):
+            code, _ = cuda.compile(
+                self._function, self._parameters, cc=capability, output="ltoir", launch_bounds=self._bounds, **options
+            )
+            # Without link-time optimisation, every atomic addition would wait for its result.
+            linking = LinkerOptions(arch="sm_{}{}".format(*capability), link_time_optimization=True)
+            return bytes(Linker(ObjectCode.from_ltoir(code), options=linking).link("cubin").code)
+
+    @cached_property
+    def _handle(self) -> Any:
+        binary = self.binary()
+        # Numba mangles the kernel's name. A cubin has a section of parameters for each kernel, which ends in it.
+        symbol = re.findall(rb"\.nv\.constant0\.([^\0]+)", binary)[0]
+        return card.call(driver.cuModuleGetFunction, card.call(driver.cuModuleLoadData, binary), symbol)
+
+    @cached_property
+    def resources(self) -> Resources:
+        attributes = driver.CUfunction_attribute
+        registers, local_bytes, shared_bytes = (
+            card.call(driver.cuFuncGetAttribute, getattr(attributes, f"CU_FUNC_ATTRIBUTE_{name}"), self._handle)
+            for name in ("NUM_REGS", "LOCAL_SIZE_BYTES", "SHARED_SIZE_BYTES")
+        )
+        blocks = card.call(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor, self._handle, self._threads, 0)
+        return Resources(registers, local_bytes, shared_bytes, blocks * self._block_warps)
+
+    @property
+    def resident_warps(self) -> int:
+        """The warps that the whole card runs at once."""
+        return self.resources.warps * card.cards()[0].multiprocessors
+
+    def launch(self, most_warps: int, *arguments: Any) -> None:
+        """Queue the kernel on the work stream, with as many warps as the card runs at once, up to `most_warps`."""
+        blocks = max(-(-min(most_warps, self.resident_warps) // self._block_warps), 1)
+        values = list(_flattened(self._parameters, arguments))
+        addresses = np.array([value.ctypes.data for value in values], np.uint64)
+        shape = blocks, 1, 1, self._threads, 1, 1
+        card.call(driver.cuLaunchKernel, self._handle, *shape, 0, card.stream(), addresses.ctypes.data, 0)
+
+
+def _types_of(annotated: Any) -> tuple[Any, ...]:
+    """Numba's types for the parameters of a function, or for the fields of a named tuple."""
+    hints = [hint for name, hint in get_type_hints(annotated, include_extras=True).items() if name != "return"]
+    return tuple(
+        hint.__metadata__[0] if hasattr(hint, "__metadata__") else types.BaseTuple.from_types(_types_of(hint), hint)
+        for hint in hints
+    )
+
+
+def _flattened(kinds: Any, arguments: Any) -> Iterator[Any]:
+    """Each argument as an array of one element. Numba passes the fields of a tuple one by one."""
+    for kind, argument in zip(kinds, arguments, strict=True):
+        if isinstance(kind, types.BaseTuple):
+            yield from _flattened(kind, argument)
+        elif not isinstance(kind, types.CPointer):
+            yield np.array(argument, kind.name)
+        elif argument.dtype == kind.dtype.name:
+            yield np.array(argument.address, np.uint64)
+        else:
+            raise TypeError(f"A kernel takes {kind.dtype}, not {argument.dtype}.")

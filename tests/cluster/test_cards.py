@@ -1,0 +1,88 @@
+"""Worker processes with virtual cards."""
+
+import numpy as np
+import pytest
+
+import oocore
+from tests.samples import purity, themed_documents
+
+pytestmark = pytest.mark.cuda
+
+RESTART = """
+import os, signal, sys, time
+import oocore
+from oocore.models import training
+
+def kill_a_worker(team, round, *arguments, begin=training.Team.begin):
+    if round.number == 2:
+        client = team.cluster.client
+        cards = client.run(os.getenv, "CUDA_VISIBLE_DEVICES")
+        [address] = [address for address, card in cards.items() if card == "1"]
+        os.kill(client.run(os.getpid)[address], signal.SIGKILL)
+        while len({worker.address for worker in team.cluster.workers()} - {address}) < 2:
+            time.sleep(0.1)
+    begin(team, round, *arguments)
+
+training.Team.begin = kill_a_worker
+oocore.LDA(topics=37, epochs=3, partition_size=500, device="cuda", processes=2).fit(sys.argv[1]).save(sys.argv[2])
+"""
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory, client):
+    """The last document has many words of its own, so each worker's tally has rows that are zero."""
+    documents = [*themed_documents(200), " ".join(f"rare{number}" for number in range(100))]
+    return oocore.convert_documents(documents, tmp_path_factory.mktemp("cards") / "corpus", min_count=1, client=client)
+
+
+def cards_by_process(events):
+    """Of the processes that launched kernels."""
+    launching = {launch["process"] for launch in events.of("launch") if launch["name"] in ("train", "infer")}
+    return {event["process"]: event["card"] for event in events.of("context") if event["process"] in launching}
+
+
+def train(on_new_card, cards, model, corpus, path, *options):
+    command = "oocore", "train", model, corpus.path, path, "--device", "cuda", "--processes", 2, *options
+    process, events = on_new_card("--cards", cards, *command)
+    return oocore.load_model(path), process.stderr, events
+
+
+def test_word2vec_trains_a_replica_on_each_card(on_new_card, corpus, tmp_path):
+    options = "--sample", 0, "--epochs", 3, "--lr", 0.05
+    model, said, events = train(on_new_card, 2, "word2vec", corpus, tmp_path / "model", *options)
+    assert sorted(cards_by_process(events).values()) == [0, 1]
+    assert (model.device_, model._provenance["picked"]["replicas"], "share one GPU" in said) == ("cuda", 2, False)
+    assert purity(model.wv) > 0.95
+
+
+def test_lda_on_two_cards_matches_the_cpu_and_moves_only_the_tallys_filled_rows(on_new_card, corpus, tmp_path):
+    options = {"topics": 37, "epochs": 6, "partition_size": 500, "alpha": "learn"}
+    flags = [part for name, value in options.items() for part in (f"--{name.replace('_', '-')}", value)]
+    model, _, events = train(on_new_card, 2, "lda", corpus, tmp_path / "model", *flags)
+    expected = oocore.LDA(**options, device="cpu").fit(corpus)
+    assert sorted(cards_by_process(events).values()) == [0, 1]
+    np.testing.assert_allclose(model.topic_word_, expected.topic_word_, rtol=0.01, atol=1e-4)
+    np.testing.assert_allclose(model.alpha_, expected.alpha_, rtol=2e-3)
+
+    # Whole padded tables leave one card only, for the checkpoints: the counts and the previous counts of each epoch.
+    large = [copy for copy in events.of("download") if copy["bytes"] > 8000 and not copy["pinned"]]
+    sizes, counts = np.unique([copy["bytes"] for copy in large], return_counts=True)
+    assert dict(zip(sizes, counts, strict=True)) == {4 * 80 * 37: 6, 4 * 180 * 37: 6, 4 * 180 * 48: 12}
+    assert len({copy["process"] for copy in large if copy["bytes"] == 4 * 180 * 48}) == 1
+
+
+def test_more_processes_than_cards_train_with_a_warning(on_new_card, corpus, tmp_path):
+    model, said, events = train(on_new_card, 1, "lda", corpus, tmp_path / "model", "--topics", 37, "--epochs", 1)
+    assert "2 workers share one GPU" in said
+    assert "Pass --processes 1." in said
+    assert (model.device_, list(cards_by_process(events).values())) == ("cuda", [0, 0])
+
+
+def test_a_restarted_worker_gets_its_own_card_again(on_new_card, corpus, tmp_path):
+    process, events = on_new_card("--cards", 2, "python", "-c", RESTART, corpus.path, tmp_path / "model")
+    assert "Going back to the last checkpoint" in process.stderr
+    assert sorted(cards_by_process(events).values()) == [0, 1, 1]
+    expected = oocore.LDA(topics=37, epochs=3, device="cpu").fit(corpus)
+    assert oocore.load_model(tmp_path / "model").history_ == [
+        pytest.approx(epoch, rel=1e-4) for epoch in expected.history_
+    ]
