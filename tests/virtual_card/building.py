@@ -14,7 +14,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 _BUILDS = HERE.parent.parent / "build" / "virtual_card"
 # Integers wrap, and floats round after each step, as they do in PTX.
-_FLAGS = "-std=gnu++17 -O2 -march=native -fwrapv -ffp-contract=off -fno-strict-aliasing -fno-math-errno -fPIC".split()  # noqa: SIM905
+_FLAGS = "-std=gnu++17 -O3 -march=native -fwrapv -ffp-contract=off -fno-strict-aliasing -fno-math-errno -fPIC".split()  # noqa: SIM905
 
 
 def _compiler():

@@ -1,7 +1,8 @@
 """From a Python function to a launch: compiling it, loading the binary, and sizing the grid."""
 
 import re
-from collections.abc import Callable, Iterator
+import struct
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, get_type_hints
 
@@ -11,12 +12,15 @@ from cuda.core import Linker, LinkerOptions, ObjectCode
 from numba import types
 from numba.core import event
 
+from oocore_kernels.arrays import Array
 from oocore_kernels.cuda import card, disk_cache
 from oocore_kernels.cuda.runtime import cuda
 from oocore_kernels.cuda.warp import WARP
 
 _REGISTERS = 2**16
 """The registers of a multiprocessor, on every card."""
+_SCALARS = {types.int32: "i4x", types.float32: "f4x", types.int64: "q"}
+"""Formats for `struct`. Keys and addresses take the remaining one, for 64 bits without a sign."""
 
 
 class Resources(NamedTuple):
@@ -41,6 +45,7 @@ class Kernel:
         self._block_warps, self._threads = block_warps, block_warps * WARP
         self._bounds = (self._threads, _REGISTERS // (most_registers * self._threads) if most_registers else 1)
         self._parameters = _types_of(function)
+        self._layout = _Layout(self._parameters)
 
     def binary(self) -> bytes:
         """The machine code for this process's card."""
@@ -82,8 +87,8 @@ class Kernel:
     def launch(self, most_warps: int, *arguments: Any) -> None:
         """Queue the kernel on the work stream, with as many warps as the card runs at once, up to `most_warps`."""
         blocks = max(-(-min(most_warps, self.resident_warps) // self._block_warps), 1)
-        values = list(_flattened(self._parameters, arguments))
-        addresses = np.array([value.ctypes.data for value in values], np.uint64)
+        values = self._layout.pack(arguments)
+        addresses = values.ctypes.data + self._layout.offsets
         shape = blocks, 1, 1, self._threads, 1, 1
         card.call(driver.cuLaunchKernel, self._handle, *shape, 0, card.stream(), addresses.ctypes.data, 0)
 
@@ -97,14 +102,28 @@ def _types_of(annotated: Any) -> tuple[Any, ...]:
     )
 
 
-def _flattened(kinds: Any, arguments: Any) -> Iterator[Any]:
-    """Each argument as an array of one element. Numba passes the fields of a tuple one by one."""
-    for kind, argument in zip(kinds, arguments, strict=True):
-        if isinstance(kind, types.BaseTuple):
-            yield from _flattened(kind, argument)
-        elif not isinstance(kind, types.CPointer):
-            yield np.array(argument, kind.name)
-        elif argument.dtype == kind.dtype.name:
-            yield np.array(argument.address, np.uint64)
+def _flattened(items: Iterable[Any]) -> Iterator[Any]:
+    """Numba passes the fields of a tuple one by one."""
+    for item in items:
+        if isinstance(item, tuple | types.BaseTuple):
+            yield from _flattened(item)
         else:
-            raise TypeError(f"A kernel takes {kind.dtype}, not {argument.dtype}.")
+            yield item
+
+
+class _Layout:
+    """How a kernel's arguments lie in memory for the driver: each in eight bytes of its own."""
+
+    def __init__(self, parameters: tuple[Any, ...]) -> None:
+        kinds = list(_flattened(parameters))
+        self._pointees = [np.dtype(kind.dtype.name) if isinstance(kind, types.CPointer) else None for kind in kinds]
+        self._struct = struct.Struct("<" + "".join(_SCALARS.get(kind, "Q") for kind in kinds))
+        self.offsets = 8 * np.arange(len(kinds), dtype=np.uint64)
+
+    def pack(self, arguments: Iterable[Any]) -> Array:
+        values = []
+        for pointee, argument in zip(self._pointees, _flattened(arguments), strict=True):
+            if pointee is not None and argument.dtype != pointee:
+                raise TypeError(f"A kernel takes {pointee}, not {argument.dtype}.")
+            values.append(argument if pointee is None else argument.address)
+        return np.frombuffer(self._struct.pack(*values), np.uint64)

@@ -55,7 +55,8 @@ struct Access {
         Allocation &allocation = reach(warp.launch->operation, address, size, use != Use::LOAD);
         if (std::exchange(sector, address / 32) != address / 32) {
             Counts &counts = warp.launch->counts;
-            (use == Use::LOAD ? counts.loaded_bytes : use == Use::STORE ? counts.stored_bytes : counts.atomic_bytes) += 32;
+            uint64_t &written = use == Use::STORE ? counts.stored_bytes : counts.atomic_bytes;
+            (use == Use::LOAD ? counts.loaded_bytes : written) += 32;
         }
         char *bytes = &allocation.bytes[offset_of(address)];
         if (use == Use::STORE && !allocation.shadows) allocation.shadows = zeroed<Shadow>(allocation.size / 4 + 1);

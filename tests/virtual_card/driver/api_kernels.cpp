@@ -44,8 +44,8 @@ CUresult launch(const Kernel *kernel, Dimensions grid, Dimensions block, size_t 
         return CUDA_ERROR_INVALID_VALUE;
     if (!kernel->occupancy(block.size(), shared)) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
     if (stream_of(stream)->card != contexts().back()->card) return CUDA_ERROR_INVALID_HANDLE;
-    log_event("queued", kernel->name);
     if (skipping_work) return CUDA_SUCCESS;
+    log_event("queued", kernel->name);
 
     std::vector<char> parameters(program.parameter_bytes);
     for (const Program::Parameter &parameter : program.parameters)

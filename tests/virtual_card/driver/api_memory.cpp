@@ -16,10 +16,10 @@ char *bytes_at(const Operation &operation, uint64_t address, size_t size, bool w
 // A copy from pageable memory takes its bytes at once. One from pinned memory takes them when it runs.
 CUresult upload(uint64_t to, const char *from, size_t size, Stream *stream) {
     const bool pinned = is_pinned(from, size);
-    log_event("upload", "", {{"bytes", size}, {"pinned", pinned}});
     if (!size || (skipping_work && pinned)) return CUDA_SUCCESS;
     const auto as_given = std::make_shared<std::string>(from, size);
     if (skipping_work) return CUDA_SUCCESS;
+    log_event("upload", "", {{"bytes", size}, {"pinned", pinned}});
     enqueue(stream_of(stream), "a copy to the card", [=](const Operation &operation) {
         if (pinned && memcmp(from, as_given->data(), size))
             report_fault("a pinned buffer was changed before its copy to the card had run");
@@ -31,9 +31,9 @@ CUresult upload(uint64_t to, const char *from, size_t size, Stream *stream) {
 // A copy to pageable memory ends before the call does. Pinned memory keeps its old bytes until its copy has run.
 CUresult download(char *to, uint64_t from, size_t size, Stream *stream) {
     const bool pinned = is_pinned(to, size);
-    log_event("download", "", {{"bytes", size}, {"pinned", pinned}});
     if (skipping_work) memset(to, SKIPPED_RESULT, size);
     if (!size || skipping_work) return CUDA_SUCCESS;
+    log_event("download", "", {{"bytes", size}, {"pinned", pinned}});
     const auto copy = enqueue(stream_of(stream), "a copy from the card", [=](const Operation &operation) {
         memcpy(to, bytes_at(operation, from, size, false), size);
     });

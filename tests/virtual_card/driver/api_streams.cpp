@@ -25,7 +25,7 @@ void offer_streams() {
         return answer(stream, create_stream(contexts().back()->card, kind));
     };
     offer("cuStreamCreate", CONTEXT, create);
-    offer("cuStreamCreateWithPriority", CONTEXT, [](Stream **into, unsigned flags, int) { return create(into, flags); });
+    offer("cuStreamCreateWithPriority", CONTEXT, [](Stream **to, unsigned flags, int) { return create(to, flags); });
     offer("cuStreamDestroy", NOTHING, [](Stream *) { return CUDA_SUCCESS; });
     offer("cuStreamSynchronize", CONTEXT, [](Stream *stream) { return finish(stream_of(stream)->last); });
     offer("cuStreamQuery", CONTEXT, [](Stream *stream) { return finish(stream_of(stream)->last); });
@@ -40,8 +40,8 @@ void offer_streams() {
     offer("cuEventQuery", CONTEXT, [](Event *event) { return finish(event->recorded); });
     offer("cuEventRecord", CONTEXT, [](Event *event, Stream *stream) {
         auto time = event->time = std::make_shared<std::chrono::steady_clock::time_point>();
-        event->recorded =
-            enqueue(stream_of(stream), "an event", [time](const Operation &) { *time = std::chrono::steady_clock::now(); });
+        auto note_time = [time](const Operation &) { *time = std::chrono::steady_clock::now(); };
+        event->recorded = enqueue(stream_of(stream), "an event", note_time);
         return CUDA_SUCCESS;
     });
     // This is the time that the host took to do the work, which says nothing of a real card.

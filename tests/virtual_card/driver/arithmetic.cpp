@@ -49,7 +49,8 @@ template <class T, class Flush> Action comparison(const Statement &statement, Fl
         {"ge", GREATER | EQUAL}, {"lo", LESS}, {"ls", LESS | EQUAL}, {"hi", GREATER}, {"hs", GREATER | EQUAL},
         {"num", LESS | EQUAL | GREATER}, {"nan", UNORDERED}};
     const string &name = statement.modifiers[0];
-    const uint32_t ways = comparisons.count(name) ? comparisons.at(name) : comparisons.at(name.substr(0, 2)) | UNORDERED;
+    // A last letter "u", as in "ltu", makes a comparison hold for NaN too.
+    const uint32_t ways = name.back() == 'u' ? comparisons.at(name.substr(0, 2)) | UNORDERED : comparisons.at(name);
     return lanewise<T, T>(statement, [=](T a, T b) -> uint32_t {
         a = flush(a), b = flush(b);
         return (ways & (a < b ? LESS : a == b ? EQUAL : a > b ? GREATER : UNORDERED)) != 0;

@@ -15,9 +15,11 @@ struct Meeting {
     Mask members(int lane) const { return operand(lane, statement(lane).operands.size() - 1); }
 
     bool is_complete(int lane) const {
-        bool complete = (members(lane) & ~warp.waiting) == 0 && members(lane) >> lane & 1;
-        for_lanes(members(lane) & warp.waiting, [&](int other) {
-            complete = complete && instruction(other).kind == instruction(lane).kind && members(other) == members(lane);
+        const Mask lanes = members(lane);
+        bool complete = (lanes & ~warp.waiting) == 0 && lanes >> lane & 1;
+        for_lanes(lanes & warp.waiting, [&](int other) {
+            if (warp.next[other] != warp.next[lane])
+                complete = complete && instruction(other).kind == instruction(lane).kind && members(other) == lanes;
         });
         return complete;
     }

@@ -21,7 +21,7 @@ constexpr int OFFSET_BITS = 38;
 template <class T> using Zeroed = std::unique_ptr<T[], decltype(&free)>;
 
 // The system provides the pages only when they are used.
-template <class T> Zeroed<T> zeroed(size_t count) { return Zeroed<T>(static_cast<T *>(calloc(count, sizeof(T))), free); }
+template <class T> Zeroed<T> zeroed(size_t count) { return {static_cast<T *>(calloc(count, sizeof(T))), free}; }
 
 class Allocation {
   public:

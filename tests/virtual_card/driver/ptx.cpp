@@ -177,7 +177,8 @@ class Parser {
             return predicate;
         }
         if (auto known = registers.find(word); known != registers.end()) return known->second;
-        const string family = wide_families.count(word) ? word : word.substr(0, word.find_last_not_of("0123456789") + 1);
+        const string letters = word.substr(0, word.find_last_not_of("0123456789") + 1);
+        const string &family = wide_families.count(word) ? word : letters;
         if (wide_families.count(family)) return new_register(word, wide_families[family]);
         const Register added = new_register(word, true);
         if (word[0] == '%') program.specials[word] = added;
