@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import cycle
 from typing import Any, NamedTuple, Self
 
 from oocore.cluster import ledger
@@ -147,17 +146,21 @@ class Team:
         self._resources.callback(table.close)
         return table
 
-    def begin(self, round: Round, visits: list[Visit], fixed_shares: bool) -> None:
-        """Deal out the visits. A worker's threads take its share as they fall free, unless shares are fixed."""
+    def begin(self, round: Round, visits: list[Visit], fixed_shares: bool, pinned: bool = False) -> None:
+        """Deal out the visits. A worker's threads take its share as they fall free, unless shares are fixed.
+
+        Visits are dealt in turn, unless they are `pinned`: then a partition goes to the same worker in every epoch.
+        """
         seats = [(worker, slot) for slot in range(max(w.threads for w in self.workers)) for worker in self.workers]
         seats = [(worker, slot) for worker, slot in seats if slot < worker.threads]
         queues: dict[tuple[Worker, int], list[Visit]] = {}
-        for visit, (worker, slot) in zip(visits, cycle(seats), strict=False):
+        dealt = [seats[(visit.partition.number if pinned else i) % len(seats)] for i, visit in enumerate(visits)]
+        for visit, (worker, slot) in zip(visits, dealt, strict=True):
             queues.setdefault((worker, slot * fixed_shares), []).append(visit)
         self._under_way = {worker: ([], []) for worker in self.workers}
         for (worker, _), share in queues.items():
             self._under_way[worker][0].extend(visit.partition.number for visit in share)
-        for worker, slot in seats[: len(visits)]:
+        for worker, slot in dict.fromkeys(dealt):
             share = queues[worker, slot * fixed_shares]
             task = partial(train_partitions, self.cluster.run, self.attempt, round, slot * fixed_shares, share)
             self._under_way[worker][1].append(self.cluster.submit(task, on=worker.address))

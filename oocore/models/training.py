@@ -31,6 +31,7 @@ class Job(ABC):
     """What the loop needs to know of a model."""
 
     fixed_shares: ClassVar[bool]  # Each thread's partitions are decided beforehand.
+    pinned = False  # Each partition goes to the same worker in every epoch.
     learned: ClassVar[tuple[str, ...]]  # The arrays of a checkpoint that make the model.
     partitions: list[Partition]
     epochs: int
@@ -174,7 +175,7 @@ class Run:
                 self._rounds += 1
                 visits = list(map(Visit, order[start : start + length], befores[start : start + length]))
                 round = Round(epoch, self._rounds, start + length >= len(order))
-                team.begin(round, visits, self._job.fixed_shares)
+                team.begin(round, visits, self._job.fixed_shares, self._job.pinned)
                 yield round, visits, watch
                 watch()
 

@@ -71,6 +71,16 @@ def test_lda_on_two_cards_matches_the_cpu_and_moves_only_the_tallys_filled_rows(
     assert len({copy["process"] for copy in large if copy["bytes"] == 4 * 180 * 48}) == 1
 
 
+def test_each_partition_goes_to_one_card_once_though_the_epochs_are_shuffled(on_new_card, corpus, tmp_path):
+    options = "--topics", 37, "--epochs", 4, "--partition-size", 500, "--update", "online"
+    model, _, events = train(on_new_card, 2, "lda", corpus, tmp_path / "model", *options)
+    assert sorted(cards_by_process(events).values()) == [0, 1]
+    # A partition's words and counts take about 1,000 bytes each, and the model's tables far more.
+    copies = [copy["bytes"] for copy in events.of("upload") if not copy["pinned"] and 800 < copy["bytes"] < 1400]
+    assert len(model.history_) == 4
+    assert len(copies) == 2 * 12
+
+
 def test_more_processes_than_cards_train_with_a_warning(on_new_card, corpus, tmp_path):
     model, said, events = train(on_new_card, 1, "lda", corpus, tmp_path / "model", "--topics", 37, "--epochs", 1)
     assert "2 workers share one GPU" in said

@@ -60,6 +60,7 @@ class LDAJob(Job):
     def __init__(self, setup: Setup, options: LDAOptions, picked: dict[str, Any]) -> None:
         self._setup, self._picked, self.epochs, self._patience = setup, picked, options.epochs, options.patience
         self.title = f"LDA, {options.topics} topics, on {setup.corpus.location.name}"
+        self.pinned = setup.device == "cuda"  # A card keeps its partitions, and decoding costs far more than a launch.
         self.unit = UNITS[setup.corpus.attributes["kind"]]
         self.partitions = plan(setup.corpus, picked["partition_size"], min(most_documents(options.topics), 2**15))
 
