@@ -55,7 +55,7 @@ def _bandwidth(size: int) -> float:
     card.synchronize()
     began = time.perf_counter()
     for _ in range(20):
-        card.call(card.driver.cuMemcpyDtoDAsync, sink.address, source.address, size, card.stream())
+        card.call(card.driver.cuMemcpyDtoDAsync, sink.address, source.address, size, card.streams().work)
     card.synchronize()
     return 20 * 2 * size / (time.perf_counter() - began)
 

@@ -53,7 +53,7 @@ def run_task(run: str, function: Callable[..., Any], used: int, *inputs: Any) ->
         hint = "Stop other programs that use it, or use --device cpu"
         return Failure(OocoreError(f"The GPU ran out of memory ({error}). {hint}. {_RESUMING}"))
     except CardError as error:
-        hint = "This process cannot use the card again; run `oocore doctor`, or use --device cpu"
+        hint = "The process cannot use the card again until it is restarted; `oocore doctor` tests the card"
         return Failure(OocoreError(f"Work on the GPU failed ({error}). {hint}. {_RESUMING}"))
     finally:
         home.tasks.discard(threading.get_ident())

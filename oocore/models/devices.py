@@ -80,13 +80,18 @@ def check_card(device: str, settings: KernelSettings, needs: int, model: str) ->
         return
     if problem := check_kernels(settings):
         raise OocoreError(f"A worker cannot train on its GPU: {problem}.")
+    if isinstance(settings, lda.Settings):
+        kernel = kernels("cuda", "lda").kernel_for(settings.topics, settings.variational)
+    else:
+        kernel = kernels("cuda", "word2vec").kernel_for(settings)
     card = kernels("cuda", "card")
-    if (needs := needs + card.RESERVE) > card.memory()[0]:
+    if (needs := needs + kernel.local_memory + card.RESERVE) > card.memory()[0]:
         gc.collect()  # An earlier model may be garbage that still holds its memory.
         kernels("cuda", "runtime").flush_pending_frees()
     if needs > (free := card.memory()[0]):
         figures = f"needs {size_text(needs)} on the GPU, which has {size_text(free)} free"
-        raise OocoreError(f"A model of {model} {figures}. Make it smaller, or use --device cpu.")
+        hint = "Make it smaller" if free > card.RESERVE else "No model fits: stop other programs that use the card"
+        raise OocoreError(f"A model of {model} {figures}. {hint}, or use --device cpu.")
 
 
 class _DealCards(WorkerPlugin):

@@ -222,11 +222,52 @@ def test_a_failed_launch_is_a_clear_error_that_keeps_the_checkpoint(corpus, on_n
     assert oocore.load_model(tmp_path / "model").device_ == "cuda"
 
 
+def test_a_process_whose_launch_failed_is_told_to_restart(on_new_card):
+    code = """
+from oocore.models.devices import check_gpu
+from oocore_kernels.cuda import card, topics
+topics.widen.launch(1, (9, 16), card.DeviceArray(1, "float32"), card.DeviceArray(1, "float64"))
+card.driver.cuCtxPushCurrent(card._context()), card.driver.cuCtxSynchronize()
+print(check_gpu())
+"""
+    assert "If a launch has failed in this process, restart it" in on_new_card("python", "-c", code, status=1)[0].stdout
+
+
+TWO_FITS = """
+import sys, time, oocore
+from concurrent.futures import ThreadPoolExecutor
+from oocore_kernels.cuda import card, self_test
+
+def slow(*arguments, create=card.driver.cuStreamCreate):
+    print("stream", time.sleep(0.5))
+    return create(*arguments)
+
+card.driver.cuStreamCreate, self_test.check = slow, lambda _: None
+with ThreadPoolExecutor() as pool:
+    first, second = pool.map(lambda _: oocore.LDA(topics=37, epochs=2, device="cuda").fit(sys.argv[1]), range(2))
+assert first.history_ == second.history_
+"""
+
+
+def test_fits_that_start_together_on_two_threads_share_the_streams(corpus, on_new_card):
+    assert on_new_card("python", "-c", TWO_FITS, corpus.path)[0].stdout.count("stream") == 2
+
+
+@pytest.mark.usefixtures("watch")
+def test_the_memory_for_a_large_kernels_spills_is_counted(corpus, card, monkeypatch):
+    from oocore_kernels.cuda.lda import kernel_for
+
+    model, spills = 6 * 4 * 80 * 2000, kernel_for(2000, False).local_memory
+    monkeypatch.setattr(card, "RESERVE", card.memory()[0] - model - spills // 2)
+    with pytest.raises(OocoreError, match="2000 topics needs .* Make it smaller"):
+        LDA(topics=2000, device="cuda").fit(corpus)
+
+
 @pytest.mark.parametrize("model", ["word2vec", "lda"])
 def test_a_card_that_is_too_small_is_refused_with_the_figures(corpus, on_new_card, tmp_path, model):
     command = "oocore", "train", model, corpus.path, tmp_path / "model", "--device", "cuda"
     process, _ = on_new_card("--memory", "100MB", *command, status=1)
-    assert re.search(r"8\d words .* needs 268.5 MB on the GPU, which has 100.0 MB free", process.stderr)
+    assert re.search(r"8\d words .* needs 268.5 MB on the GPU, which has 100.0 MB free. No model fits", process.stderr)
     assert not list(tmp_path.glob("model*"))
 
 

@@ -47,6 +47,19 @@ def bounds(planted):
     return values.copy_to_host(), 2
 
 
+def shared_bounds(planted):
+    @cuda.jit
+    def shift(values, by):
+        first, second = cuda.shared.array(32, np.float64), cuda.shared.array(32, np.float64)
+        first[cuda.laneid + by], second[cuda.laneid] = values[cuda.laneid], 1
+        cuda.syncwarp()
+        values[cuda.laneid] = first[31 - cuda.laneid] + second[31 - cuda.laneid]
+
+    values = np.ones(32)  # numba-cuda copies an array of the host both ways.
+    shift[1, 32](values, int(planted))
+    return values, 2
+
+
 def _reversal(partner, barrier):
     """Each of four warps' threads takes the value of another thread, through shared memory."""
 
@@ -141,6 +154,7 @@ PROGRAMS = [
     stream_wait,
     pinned_buffer,
     bounds,
+    shared_bounds,
     block_barrier,
     warp_barrier,
     global_race,

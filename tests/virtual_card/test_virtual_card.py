@@ -13,6 +13,7 @@ FAULTS = {
     "stream_wait": "no stream wait orders it with",
     "pinned_buffer": "a pinned buffer was changed before its copy",
     "bounds": "out of bounds",
+    "shared_bounds": "a write out of bounds of shared memory",
     "block_barrier": "a race in shared memory",
     "warp_barrier": "a race in shared memory",
     "global_race": "a race in global memory",
@@ -35,7 +36,7 @@ def test_a_planted_fault_is_caught_and_fails_the_command(on_new_card, name):
 @pytest.mark.cuda
 def test_the_same_programs_without_their_faults_pass(on_new_card):
     _, events = on_new_card(*PLANTED)
-    assert (events.faults(), len(events.of("launch"))) == ([], 8)
+    assert (events.faults(), len(events.of("launch"))) == ([], 9)
 
 
 @pytest.mark.cuda
@@ -77,17 +78,19 @@ def test_arithmetic_agrees_with_numpys():
         integers[i, 3], integers[i, 4], integers[i, 5] = a[i] >> (b[i] & 63), np.int8(a[i]), int(x[i] * 1e3)
         floats[i, 0], floats[i, 1], floats[i, 2] = math.exp(x[i]), math.log(abs(x[i])), math.expm1(x[i])
         floats[i, 3], floats[i, 4], floats[i, 5] = math.sqrt(abs(np.float32(x[i]))), math.floor(x[i]), a[i] / b[i]
+        floats[i, 6] = math.exp(np.float32(x[i]))  # This rounds downwards on its way, and saturates.
 
     rng = np.random.default_rng(0)
     a, b, x = rng.integers(-(2**62), 2**62, 192), rng.integers(-(2**40), 2**40, 192), rng.normal(0, 9, 192)
-    results = cuda.device_array((192, 6), np.int64), cuda.device_array((192, 6))
+    results = cuda.device_array((192, 6), np.int64), cuda.device_array((192, 7))
     compute[2, (48, 2)](*map(cuda.to_device, (a, b, x)), *results)
     integers, floats = (result.copy_to_host().T for result in results)
     np.testing.assert_array_equal(
         integers, [a // b, a % b, a * b, a >> (b & 63), a.astype(np.int8), np.trunc(x * 1e3).astype(int)]
     )
     expected = [np.exp(x), np.log(abs(x)), np.expm1(x), np.sqrt(abs(x.astype(np.float32))), np.floor(x), a / b]
-    np.testing.assert_allclose(floats, expected, rtol=1e-14)
+    np.testing.assert_allclose(floats[:6], expected, rtol=1e-14)
+    np.testing.assert_allclose(floats[6], np.exp(x.astype(np.float32)), rtol=1e-6)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")

@@ -6,6 +6,7 @@ context current for itself. Memory is freed as soon as its array is dropped, so 
 
 import ctypes
 import math
+import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,12 +22,19 @@ from oocore_kernels.errors import CardError, CardMemoryError
 
 RESERVE = 2**28
 """The bytes of a card that a model leaves free, for the partitions that are on their way."""
+_starting = threading.Lock()
+
+
+class Streams(NamedTuple):
+    work: Any  # Everything runs here in order, except the copies that overlap with it.
+    copies: Any
 
 
 class Card(NamedTuple):
     name: str
     capability: tuple[int, int]
     multiprocessors: int
+    most_threads: int  # on a multiprocessor
     uuid: str
 
     def __str__(self) -> str:
@@ -56,14 +64,15 @@ def cards() -> list[Card]:
 
 def _describe(device: Any) -> Card:
     attributes = driver.CUdevice_attribute
-    major, minor, multiprocessors = (
+    names = ["COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR"]
+    major, minor, multiprocessors, most_threads = (
         _checked(driver.cuDeviceGetAttribute, getattr(attributes, f"CU_DEVICE_ATTRIBUTE_{name}"), device)
-        for name in ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT")
+        for name in [*names, "MULTIPROCESSOR_COUNT", "MAX_THREADS_PER_MULTIPROCESSOR"]
     )
     name = _checked(driver.cuDeviceGetName, 256, device).split(b"\0")[0].decode()
     # Before CUDA 13, only the second version of this call tells the MIG instances of a card apart.
     uuid = _checked(getattr(driver, "cuDeviceGetUuid_v2", driver.cuDeviceGetUuid), device)
-    return Card(name, (major, minor), multiprocessors, uuid.bytes.hex())
+    return Card(name, (major, minor), multiprocessors, most_threads, uuid.bytes.hex())
 
 
 @cache
@@ -98,15 +107,20 @@ def memory() -> tuple[int, int]:
     return free, total
 
 
+def streams() -> Streams:
+    """Threads that start together must get the same streams, or their work would lose its order."""
+    with _starting:
+        return _streams()
+
+
 @cache
-def stream(purpose: str = "work") -> Any:
-    """Everything runs in order on the stream for `work`, except the copies that overlap with it."""
-    return call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
+def _streams() -> Streams:
+    return Streams(*(call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING) for _ in range(2)))
 
 
 def synchronize() -> None:
     """Wait for the work stream. This is where a failed launch is noticed."""
-    call(driver.cuStreamSynchronize, stream())
+    call(driver.cuStreamSynchronize, streams().work)
 
 
 class Event:
@@ -163,17 +177,17 @@ class DeviceArray:
 
     def clear(self) -> None:
         if self.nbytes:
-            call(driver.cuMemsetD8Async, self.address, 0, self.nbytes, stream())
+            call(driver.cuMemsetD8Async, self.address, 0, self.nbytes, streams().work)
 
     def upload(self, values: Array, on: Any = None) -> None:
         """Queue a copy. A pinned array must stay as it is until the copy has run; any other is free at once."""
         values = np.ascontiguousarray(values)
         if self._bytes_of(values):
-            call(driver.cuMemcpyHtoDAsync, self.address, values.ctypes.data, values.nbytes, on or stream())
+            call(driver.cuMemcpyHtoDAsync, self.address, values.ctypes.data, values.nbytes, on or streams().work)
 
     def start_download(self, into: Array) -> None:
         if self._bytes_of(into):
-            call(driver.cuMemcpyDtoHAsync, into.ctypes.data, self.address, into.nbytes, stream())
+            call(driver.cuMemcpyDtoHAsync, into.ctypes.data, self.address, into.nbytes, streams().work)
 
     def download(self, into: Array) -> Array:
         """Wait for the work so far, and fill the array."""

@@ -84,13 +84,19 @@ class Kernel:
         """The warps that the whole card runs at once."""
         return self.resources.warps * card.cards()[0].multiprocessors
 
+    @property
+    def local_memory(self) -> int:
+        """The bytes that the driver sets aside at the first launch, as if every place for a thread ran this kernel."""
+        own = card.cards()[0]
+        return self.resources.local_bytes * own.most_threads * own.multiprocessors
+
     def launch(self, most_warps: int, *arguments: Any) -> None:
         """Queue the kernel on the work stream, with as many warps as the card runs at once, up to `most_warps`."""
         blocks = max(-(-min(most_warps, self.resident_warps) // self._block_warps), 1)
         values = self._layout.pack(arguments)
         addresses = values.ctypes.data + self._layout.offsets
         shape = blocks, 1, 1, self._threads, 1, 1
-        card.call(driver.cuLaunchKernel, self._handle, *shape, 0, card.stream(), addresses.ctypes.data, 0)
+        card.call(driver.cuLaunchKernel, self._handle, *shape, 0, card.streams().work, addresses.ctypes.data, 0)
 
 
 def _types_of(annotated: Any) -> tuple[Any, ...]:

@@ -30,7 +30,7 @@ _LIBRARIES = {
 
 def device_function(function: Function) -> Function:
     """Compile a step of a kernel into its callers."""
-    return cast(Function, cuda.jit(device=True, fastmath=True, forceinline=True)(function))
+    return cast(Function, cuda.jit(device=True, fastmath=True, forceinline=True, opt=True, debug=False)(function))
 
 
 def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
@@ -60,13 +60,18 @@ def problem() -> str | None:
         if (version := card.driver_version())[0] < extra:
             hint = "Update it" + (f", or install the cuda{version[0]} extra instead" if version[0] >= 12 else "")
             return f"the driver supports CUDA {version[0]}.{version[1]}, but the cuda{extra} extra is installed. {hint}"
-        card.memory()
-    except CardMemoryError as error:
-        return f"the GPU has no memory left ({error}). Stop the other programs that use it"
+        card.cards()
     except CardError as error:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         hint = "Check nvidia-smi" if visible is None else f"Check nvidia-smi, and CUDA_VISIBLE_DEVICES={visible!r}"
         return f"the NVIDIA driver has no GPU to offer ({error}). {hint}"
+    try:
+        card.memory()
+    except CardMemoryError as error:
+        return f"the GPU has no memory left ({error}). Stop the other programs that use it"
+    except CardError as error:
+        hint = "If a launch has failed in this process, restart it; or else another program may hold the GPU alone"
+        return f"the GPU refuses this process ({error}). {hint}"
     for name, description in _LIBRARIES.items():
         try:
             pathfinder.load_nvidia_dynamic_lib(name)

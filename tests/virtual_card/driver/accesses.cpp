@@ -41,8 +41,11 @@ struct Access {
         if (found == Space::GLOBAL) return in_global(warp, lane, address, sector, stored);
         if (found == Space::PARAMETER) return &warp.launch->parameters.at(address);
         address = uint32_t(address);
-        const uint32_t end = found == Space::SHARED ? warp.block->shared.size() : warp.launch->local_bytes;
-        if (address + size > end)
+        const Program &program = warp.launch->program;
+        const uint32_t end = found == Space::SHARED ? warp.block->shared.size() : program.local_bytes;
+        const uint64_t last = address + size - 1;
+        const bool in_gap = last < program.in_shared_array.size() && !program.in_shared_array[last];
+        if (last >= end || (found == Space::SHARED && in_gap))
             throw FatalFault{CUDA_ERROR_ILLEGAL_ADDRESS, string(use == Use::LOAD ? "a read" : "a write") +
                                  " out of bounds of " + (found == Space::SHARED ? "shared" : "local") + " memory"};
         if (found == Space::LOCAL) return &warp.local[lane * end + address];

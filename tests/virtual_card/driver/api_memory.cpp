@@ -59,31 +59,52 @@ CUresult fill(uint64_t to, unsigned char value, size_t size, Stream *stream) {
 
 CUresult finish_default_stream() { return wait_for(stream_of(nullptr)->last), CUDA_SUCCESS; }
 
-}  // namespace
+CUresult allocate_here(uint64_t *address, size_t size) {
+    if (!size) return CUDA_ERROR_INVALID_VALUE;
+    *address = allocate(contexts().back()->card, size, !skipping_work);
+    return *address ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
 
-void offer_memory() {
+// Freeing memory waits for the whole card.
+CUresult free_here(uint64_t address) {
+    wait_for_card(contexts().back()->card);
+    return !address || release(address) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult unpin_when_idle(void *start) {
+    wait_for_card(contexts().back()->card);
+    return unpin(start) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+void offer_allocations() {
     offer("cuMemGetInfo", CONTEXT, [](size_t *free, size_t *total) {
         *total = total_memory();
         return answer(free, free_memory(contexts().back()->card));
     });
-    offer("cuMemAlloc", CONTEXT, [](uint64_t *address, size_t size) {
-        if (!size) return CUDA_ERROR_INVALID_VALUE;
-        *address = allocate(contexts().back()->card, size, !skipping_work);
-        return *address ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
-    });
-    offer("cuMemHostAlloc", CONTEXT, [](void **start, size_t size, unsigned) {
-        return (*start = allocate_pinned(size)) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
-    });
-    // Freeing memory waits for the whole card.
-    offer("cuMemFree", CONTEXT, [](uint64_t address) {
-        wait_for_card(contexts().back()->card);
-        return !address || release(address) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
-    });
-    offer("cuMemFreeHost", CONTEXT, [](void *start) {
-        wait_for_card(contexts().back()->card);
-        return release_pinned(start) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
-    });
+    offer("cuMemAlloc", CONTEXT, [](uint64_t *address, size_t size) { return allocate_here(address, size); });
+    offer("cuMemFree", CONTEXT, [](uint64_t address) { return free_here(address); });
 
+    offer("cuMemHostAlloc", CONTEXT, [](void **start, size_t size, unsigned) {
+        constexpr size_t PAGE = 4096;
+        if (posix_memalign(start, PAGE, size)) return CUDA_ERROR_OUT_OF_MEMORY;
+        return pin(memset(*start, POISON, size), size), CUDA_SUCCESS;
+    });
+    offer("cuMemFreeHost", CONTEXT, [](void *start) { return unpin_when_idle(start) ?: (free(start), CUDA_SUCCESS); });
+    offer("cuMemHostRegister", CONTEXT, [](void *start, size_t size) { return pin(start, size), CUDA_SUCCESS; });
+    offer("cuMemHostUnregister", CONTEXT, [](void *start) { return unpin_when_idle(start); });
+
+    // numba-cuda takes from a pool when a kernel is given an array of the host. This pool keeps nothing back.
+    offer("cuDeviceGetMemPool", NOTHING, [](uint64_t *pool, int device) { return answer(pool, device + 1); });
+    offer("cuMemPoolGetAttribute", NOTHING, [](uint64_t, int, uint64_t *value) { return answer(value, 0); });
+    offer("cuMemPoolSetAttribute", NOTHING, [] { return CUDA_SUCCESS; });
+    offer("cuMemAllocFromPoolAsync", CONTEXT, [](uint64_t *into, size_t size) { return allocate_here(into, size); });
+    offer("cuMemFreeAsync", CONTEXT, [](uint64_t address) { return free_here(address); });
+}
+
+}  // namespace
+
+void offer_memory() {
+    offer_allocations();
     offer("cuMemcpyHtoDAsync", CONTEXT,
           [](uint64_t to, const char *from, size_t size, Stream *stream) { return upload(to, from, size, stream); });
     offer("cuMemcpyDtoHAsync", CONTEXT,

@@ -26,6 +26,8 @@ void offer_streams() {
     };
     offer("cuStreamCreate", CONTEXT, create);
     offer("cuStreamCreateWithPriority", CONTEXT, [](Stream **to, unsigned flags, int) { return create(to, flags); });
+    offer("cuThreadExchangeStreamCaptureMode", NOTHING, [] { return CUDA_SUCCESS; });
+    offer("cuStreamIsCapturing", NOTHING, [](Stream *, int *is) { return answer(is, CU_STREAM_CAPTURE_STATUS_NONE); });
     offer("cuStreamDestroy", NOTHING, [](Stream *) { return CUDA_SUCCESS; });
     offer("cuStreamSynchronize", CONTEXT, [](Stream *stream) { return finish(stream_of(stream)->last); });
     offer("cuStreamQuery", CONTEXT, [](Stream *stream) { return finish(stream_of(stream)->last); });

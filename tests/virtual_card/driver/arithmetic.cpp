@@ -1,5 +1,6 @@
 // PTX's arithmetic. Each instruction is computed for all lanes, whatever their registers hold, and kept for some.
 #include <algorithm>
+#include <cfenv>
 #include <cmath>
 #include <limits>
 
@@ -66,8 +67,7 @@ template <class T> Action float_action(const Statement &statement) {
     auto binary = [&](auto function) { return lanewise<T, T>(statement, flushed(function)); };
     auto approximate = [=](T x) -> T { return rough ? roughened(x) : x; };
 
-    // Only the default rounding is supported.
-    if (statement.has("rz") || statement.has("rm") || statement.has("rp") || statement.has("sat")) return {};
+    if (statement.has("sat")) return {};
     if (name == "setp") return comparison<T>(statement, flush);
     if (name == "add") return binary([](T a, T b) { return a + b; });
     if (name == "sub") return binary([](T a, T b) { return a - b; });
@@ -151,6 +151,23 @@ template <class T> Action bit_action(const Statement &statement) {
     if (name == "clz") return lanewise<T>(statement, [](T x) { return x ? __builtin_clzll(x) - 64 + BITS : BITS; });
     if (name == "shl")
         return lanewise<T, uint32_t>(statement, [](T x, uint32_t by) { return T(by < BITS ? x << by : 0); });
+    if (name == "brev")
+        return lanewise<T>(statement, [](T x) {
+            T reversed = 0;
+            for (uint32_t bit = 0; bit < BITS; bit++) reversed = reversed << 1 | (x >> bit & 1);
+            return reversed;
+        });
+    if (name == "bfind" && statement.types()[0][0] == 'u')
+        return lanewise<T>(statement, [from_top = statement.has("shiftamt")](T x) -> uint32_t {
+            return !x ? -1 : from_top ? __builtin_clzll(x) - 64 + BITS : 63 - __builtin_clzll(x);
+        });
+    // A funnel shift moves two words as one, and keeps the upper word after a shift to the left.
+    const bool left = statement.has("l"), wrap = statement.has("wrap");
+    if (name == "shf")
+        return lanewise<uint32_t, uint32_t, uint32_t>(statement, [=](uint64_t low, uint64_t high, uint32_t by) {
+            by = wrap ? by & 31 : std::min(by, 32u);
+            return uint32_t(left ? (high << 32 | low) << by >> 32 : (high << 32 | low) >> by);
+        });
     if (name == "bfi")
         return lanewise<T, T, uint8_t, uint8_t>(statement, [](T field, T base, uint32_t first, uint32_t length) {
             if (first >= BITS) return base;
@@ -188,7 +205,7 @@ auto extender(const string &type) {
 
 template <class From> Action conversion_of_integer(const Statement &statement, const string &to, const string &from) {
     const auto widen = extender(from), narrow = extender(to);
-    if (statement.has("sat") || statement.has("rz") || statement.has("rm") || statement.has("rp")) return {};
+    if (statement.has("sat")) return {};
     if (to[0] != 'f') return lanewise<From>(statement, [=](From x) { return narrow(widen(x)); });
     const bool is_signed = from[0] == 's';
     auto value = [=](From x) { return is_signed ? (long double)int64_t(widen(x)) : (long double)widen(x); };
@@ -197,7 +214,9 @@ template <class From> Action conversion_of_integer(const Statement &statement, c
 }
 
 template <class From> Action conversion_of_float(const Statement &statement, const string &to) {
-    if (statement.has("sat") || statement.has("rz") || statement.has("rm") || statement.has("rp")) return {};
+    if (statement.has("sat") && to == "f32")
+        return lanewise<From>(statement, [](From x) { return float(x > 0 ? std::min<From>(x, 1) : 0); });
+    if (statement.has("sat") && to == "f64") return {};
     double (*round)(double) = [](double x) { return x; };
     if (statement.has("rni")) round = rint;
     if (statement.has("rzi")) round = trunc;
@@ -222,9 +241,7 @@ Action conversion(const Statement &statement, const string &to, const string &fr
     return conversion_of_integer<uint32_t>(statement, to, from);
 }
 
-}  // namespace
-
-Action arithmetic_action(const Statement &statement) {
+Action action_by_type(const Statement &statement) {
     const std::vector<string> types = statement.types();
     if (statement.name == "cvt" && types.size() == 2) return conversion(statement, types[0], types[1]);
     if (types.size() != 1 || types[0] == "f16" || statement.operands.size() < 2) return {};
@@ -243,4 +260,17 @@ Action arithmetic_action(const Statement &statement) {
     if (bits == 16) return integer_action<uint16_t, uint32_t>(statement);
     if (bits == 32) return integer_action<uint32_t, uint64_t>(statement);
     return integer_action<uint64_t, unsigned __int128>(statement);
+}
+
+}  // namespace
+
+Action arithmetic_action(const Statement &statement) {
+    const Action action = action_by_type(statement);
+    if (!action || !(statement.has("rz") || statement.has("rm") || statement.has("rp"))) return action;
+    const int rounding = statement.has("rz") ? FE_TOWARDZERO : statement.has("rm") ? FE_DOWNWARD : FE_UPWARD;
+    return [=](Warp &warp, Mask mask) {
+        fesetround(rounding);
+        action(warp, mask);
+        fesetround(FE_TONEAREST);
+    };
 }

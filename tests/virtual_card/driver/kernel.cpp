@@ -22,6 +22,10 @@ Instruction decode(const Statement &statement) {
 
     Action action;
     if (name == "membar" || name == "fence" || name == "prefetch") action = [](Warp &, Mask) {};
+    if (name == "activemask")
+        action = [to = statement.operands[0].parts[0]](Warp &warp, Mask mask) {
+            for_lanes(mask, [&](int lane) { warp.set_bits(to, lane, mask); });
+        };
     if (!action && statement.understood) action = memory_action(statement);
     if (!action && statement.understood) action = arithmetic_action(statement);
     // Library functions have paths for rare arguments, so an unknown instruction is only an error if it is reached.
@@ -71,7 +75,7 @@ class Seat {
   public:
     Seat(const Kernel &kernel, Launch &launch, Dimensions grid, Dimensions shape, size_t dynamic_shared)
         : kernel(kernel), grid(grid), shape(shape), warps((shape.size() + LANES - 1) / LANES) {
-        block.shared.resize(kernel.program.shared_bytes + dynamic_shared);
+        block.shared.resize(kernel.program.in_shared_array.size() + dynamic_shared);
         block.shadows.resize(block.shared.size() / 4 + 1);
         Lanes<uint32_t> poison;
         memset(&poison, POISON, sizeof poison);
@@ -143,7 +147,7 @@ class Seat {
         if (family == "%ntid") return extent(shape);
         if (family == "%ctaid") return coordinate(block_index, grid);
         if (family == "%nctaid") return extent(grid);
-        if (family == "%dynamic_smem_size") return block.shared.size() - kernel.program.shared_bytes;
+        if (family == "%dynamic_smem_size") return block.shared.size() - kernel.program.in_shared_array.size();
         throw FatalFault{CUDA_ERROR_LAUNCH_FAILED, "the virtual card does not support `" + name + "`"};
     }
 };
@@ -169,7 +173,7 @@ int Kernel::occupancy(int threads, size_t dynamic_shared) const {
 
 void Kernel::run(const Operation &operation, Dimensions grid, Dimensions block, size_t dynamic_shared,
                  std::vector<char> parameters) const {
-    Launch launch{operation, std::move(parameters), program.local_bytes};
+    Launch launch{operation, std::move(parameters), program};
     const uint64_t resident = occupancy(block.size(), dynamic_shared) * setting("MULTIPROCESSORS");
     std::vector<std::unique_ptr<Seat>> seats(std::min(grid.size(), resident));
     for (auto &seat : seats) seat = std::make_unique<Seat>(*this, launch, grid, block, dynamic_shared);

@@ -11,8 +11,11 @@ struct Meeting {
     const Statement &statement(int lane) const { return *instruction(lane).statement; }
     uint32_t operand(int lane, size_t index) const { return warp.bits(statement(lane).operands[index].parts[0], lane); }
 
-    // The last operand names the lanes that take part.
-    Mask members(int lane) const { return operand(lane, statement(lane).operands.size() - 1); }
+    // The last operand names the lanes that take part. Only a barrier does without those that have ended.
+    Mask members(int lane) const {
+        const Mask named = operand(lane, statement(lane).operands.size() - 1);
+        return instruction(lane).kind == Instruction::WARP_BARRIER ? named & warp.alive : named;
+    }
 
     bool is_complete(int lane) const {
         const Mask lanes = members(lane);

@@ -44,19 +44,9 @@ bool release(uint64_t address) {
     return true;
 }
 
-void *allocate_pinned(size_t size) {
-    constexpr size_t PAGE = 4096;
-    auto *start = static_cast<char *>(aligned_alloc(PAGE, (size / PAGE + 1) * PAGE));
-    if (!start) return nullptr;
-    pinned_sizes[start] = size;
-    return memset(start, POISON, size);
-}
+void pin(const void *start, size_t size) { pinned_sizes[static_cast<const char *>(start)] = size; }
 
-bool release_pinned(void *start) {
-    if (!pinned_sizes.erase(static_cast<char *>(start))) return false;
-    free(start);
-    return true;
-}
+bool unpin(const void *start) { return pinned_sizes.erase(static_cast<const char *>(start)); }
 
 bool is_pinned(const void *start, size_t size) {
     auto *first = static_cast<const char *>(start);

@@ -69,6 +69,6 @@ uint64_t free_memory(int card);
 uint64_t allocate(int card, size_t size, bool poisoned);
 bool release(uint64_t address);
 
-void *allocate_pinned(size_t size);
-bool release_pinned(void *start);
+void pin(const void *start, size_t size);
+bool unpin(const void *start);
 bool is_pinned(const void *start, size_t size);

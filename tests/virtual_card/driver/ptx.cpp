@@ -92,16 +92,30 @@ class Parser {
         program.parameters.push_back({program.parameter_bytes - size, size});
     }
 
+    void declare_shared(const string &declaration) {
+        constexpr uint32_t GAP = 1024;
+        uint32_t end = program.in_shared_array.size() + GAP;
+        const uint32_t size = place_variable(declaration, end);
+        program.in_shared_array.resize(end - size, false);
+        program.in_shared_array.resize(end, true);
+        program.shared_bytes += size;
+    }
+
     void declare_memory(const string &ptx) {
         Words dynamic;
         for (const string &line : split(ptx, "\n")) {
             const Words words = split(line, " \t");
             auto has = [&](const char *word) { return std::count(words.begin(), words.end(), word); };
             if (has(".shared") && has(".extern")) dynamic.push_back(line);
-            else if (has(".shared")) place_variable(line, program.shared_bytes);
+            else if (has(".shared")) declare_shared(line);
             else if (has(".local")) place_variable(line, program.local_bytes);
         }
-        for (const string &line : dynamic) place_variable(line, program.shared_bytes);
+        // All dynamic arrays begin at one place.
+        if (!dynamic.empty()) declare_shared(".shared .align 16 .b8 dynamic[]");
+        for (const string &line : dynamic) {
+            uint32_t end = program.in_shared_array.size();
+            place_variable(line, end);
+        }
     }
 
     void read_body(const string &ptx, size_t at) {

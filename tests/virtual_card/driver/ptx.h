@@ -42,7 +42,10 @@ struct Program {
     std::vector<std::pair<Register, uint64_t>> constants;
     std::map<std::string, Register> specials;  // These are the ones that the kernel reads, such as "%tid.x".
     uint32_t places = 0, parameter_bytes = 0, local_bytes = 0, most_threads = 1024;
-    uint32_t shared_bytes = 0;  // Dynamic shared memory begins here.
+    uint32_t shared_bytes = 0;
+    // Shared arrays lie apart, so that running off one is noticed. This says which bytes are in an array, and dynamic
+    // shared memory follows them.
+    std::vector<bool> in_shared_array;
 };
 
 // Throws std::invalid_argument if the text has no kernel of this name.

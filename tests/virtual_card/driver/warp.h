@@ -28,7 +28,7 @@ struct Counts {
 struct Launch {
     const Operation &operation;
     std::vector<char> parameters;
-    uint32_t local_bytes;
+    const Program &program;
     Counts counts = {};
     std::set<std::string> faults = {};
 
