@@ -1,15 +1,17 @@
-"""The README's snippets and the examples run, and show what they claim."""
+"""The README's snippets and the examples, today's and the release's, run and show what they claim."""
 
 import os
 import re
 import subprocess
 import sys
+import zipfile
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 import oocore
+from tests.release.conftest import SAMPLE
 from tests.samples import themed_documents
 
 ROOT = Path(__file__).parent.parent
@@ -22,8 +24,22 @@ def output(*command, **options):
     return result.stdout
 
 
-def example(name, *arguments):
-    return output(sys.executable, ROOT / "examples" / f"{name}.py", *arguments)
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    zipfile.ZipFile(SAMPLE).extractall(folder)
+    return folder
+
+
+@pytest.fixture
+def examples(release):
+    """Runs today's example, and the release's too wherever the two differ. Returns what each one prints."""
+
+    def run(name, *arguments):
+        scripts = {path.read_text(): path for path in (root / "examples" / f"{name}.py" for root in (release, ROOT))}
+        return [output(sys.executable, script, *arguments) for script in scripts.values()]
+
+    return run
 
 
 @pytest.mark.parametrize(
@@ -34,19 +50,18 @@ def example(name, *arguments):
         pytest.param("pytorch_classifier", marks=pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")),
     ],
 )
-def test_a_model_built_on_the_loader_learns(name):
-    assert float(example(name).split()[-1]) > 0.9
+def test_a_model_built_on_the_loader_learns(examples, name):
+    assert min(float(printed.split()[-1]) for printed in examples(name)) > 0.9
 
 
-def test_the_planted_number_of_topics_is_chosen():
-    assert example("choose_topics").endswith("chosen: 6\n")
+def test_the_planted_number_of_topics_is_chosen(examples):
+    assert {printed.splitlines()[-1] for printed in examples("choose_topics")} == {"chosen: 6"}
 
 
-def test_the_demo_takes_a_users_text(tmp_path):
+def test_the_demo_takes_a_users_text(examples, tmp_path):
     (tmp_path / "own text").write_text("\n".join(themed_documents(400)))
-    assert re.search(
-        r"similar \S+ (sea|sky|farm|city)\d+ --top 5\n\1\d+ ", example("demo", tmp_path, tmp_path / "own text")
-    )
+    for printed in examples("demo", tmp_path, tmp_path / "own text"):
+        assert re.search(r"similar \S+ (sea|sky|farm|city)\d+ --top 5\n\1\d+ ", printed)
 
 
 def test_docstrings_come_one_a_line_without_interactive_examples(tmp_path):
@@ -57,11 +72,16 @@ def test_docstrings_come_one_a_line_without_interactive_examples(tmp_path):
 
 
 @pytest.mark.parametrize("language", ["sh", "python"])
-def test_the_readmes_snippets_run(tmp_path, language):
-    (tmp_path / "news.txt").write_text("\n".join(themed_documents(400)).replace("city1 ", "king "))
-    blocks = re.findall(f"```{language}\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    script = "".join(block for block in blocks if not re.search("^(pip|make) ", block, re.MULTILINE))
-    assert "city" in output(*(["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]), script, cwd=tmp_path)
+def test_the_readmes_snippets_run(release, tmp_path, language):
+    def script(root):
+        blocks = re.findall(f"```{language}\n(.*?)```", (root / "README.md").read_text(), re.DOTALL)
+        return "".join(block for block in blocks if not re.search("^(pip|make) ", block, re.MULTILINE))
+
+    program = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
+    for number, text in enumerate({script(release), script(ROOT)}):
+        (folder := tmp_path / str(number)).mkdir()
+        (folder / "news.txt").write_text("\n".join(themed_documents(400)).replace("city1 ", "king "))
+        assert "city" in output(*program, text, cwd=folder)
 
 
 def test_every_public_name_exists_and_is_in_the_manual():

@@ -1,0 +1,99 @@
+"""What the release stored opens whole, and its checkpoints resume.
+
+CPUs round differently, so a resumed run is compared with the release's own within a tolerance.
+`make bench SUITES=release` compares their bits on one machine.
+"""
+
+import json
+import pickle
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zarr
+
+import oocore
+from tests.checkpoint_copies import position
+from tests.release.recording import DOCUMENTS, LOADER, RUNS, estimator, results
+from tests.samples import texts
+
+pytestmark = pytest.mark.usefixtures("in_sample")
+
+
+def assert_is_the_releases(model, name, tolerance=0.0):
+    expected = dict(np.load(f"{name}/results.npz"))
+    assert model.words_ == expected.pop("words").tolist()
+    for attribute, found in results(model).items():
+        np.testing.assert_allclose(found, expected[attribute], tolerance, tolerance, err_msg=attribute)
+
+
+def resume(name, folder, **options):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*oocore 0.1.0", oocore.OocoreWarning)
+        return estimator(name, checkpoint=f"{name}/{folder}", resume=True, **options).fit(RUNS[name][1])
+
+
+def test_every_store_is_sound():
+    roots = {
+        path.parent: json.loads(path.read_text())["attributes"].get("oocore") for path in Path().rglob("zarr.json")
+    }
+    formats = {store: root["format"] for store, root in roots.items() if root}
+    assert set(formats.values()) == {"corpus", "word2vec", "lda", "checkpoint", "documents", "table"}
+    assert [fault for store in formats for fault in oocore.verify(store)] == []
+
+
+def test_corpora_hold_their_documents():
+    text, bow = oocore.open_corpus("text"), oocore.open_corpus("bow")
+    assert texts(text) == [line.split() for line in DOCUMENTS]
+    assert text.ids == [f"d{row}" for row in range(len(DOCUMENTS))]
+    assert (bow.words, (bow.to_scipy() != text.to_scipy()).nnz) == (text.words, 0)
+
+
+def test_a_table_holds_its_values():
+    assert oocore.MatrixTable.load("table").get().tolist() == [[0, 1], [2, 3], [4, 5]]
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_saved_model_holds_what_was_learned(name):
+    assert_is_the_releases(oocore.load_model(f"{name}/model"), name, 1e-12)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_pickled_model_holds_what_was_learned_and_can_be_saved(name):
+    model = pickle.loads(Path(name, "pickle").read_bytes())
+    assert_is_the_releases(model, name, 1e-12)
+    model.save("again")
+    assert_is_the_releases(oocore.load_model("again"), name, 1e-12)
+
+
+def test_pickled_vectors_answer():
+    vectors = pickle.loads(Path("vectors.pickle").read_bytes())
+    assert vectors.most_similar("sea1") == oocore.load_vectors("skipgram/model").most_similar("sea1")
+
+
+def test_a_saved_model_infers_what_the_release_inferred():
+    inferred = oocore.load_model("em/model").transform("new-text").compute()
+    np.testing.assert_allclose(inferred, zarr.open_array("inferred.zarr/values")[:], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_checkpoint_within_an_epoch_resumes_to_the_releases_result(name):
+    assert all(position(f"{name}/stopped"))
+    assert_is_the_releases(resume(name, "stopped"), name, 1e-3)
+
+
+@pytest.mark.parametrize("name", ["em", "online"])
+def test_a_checkpoint_within_an_epoch_resumes_on_two_processes(name, processes):
+    assert_is_the_releases(resume(name, "stopped", client=processes), name, 2e-3)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_the_checkpoint_of_a_finished_run_gives_its_model(name):
+    assert_is_the_releases(resume(name, "finished"), name, 1e-12)
+
+
+def test_a_loader_resumes_from_its_state():
+    recorded, loader = json.loads(Path("loader.json").read_text()), oocore.Loader("text", **LOADER)
+    loader.load_state_dict(recorded["state"])
+    assert [batch.tokens.tolist() for batch in loader] == recorded["rest"]
