@@ -17,6 +17,7 @@ SUITES = (
     "staleness",
     "kernels",
     "gpu_host",
+    "release",
 )
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import oocore
 from benchmarks import corpora
 from benchmarks.measuring import heading, once, row, scratch
 from oocore.cluster.embedded import embedded_client
-from oocore.cluster.sharding import Sharded
+from oocore.tables.sharding import Sharded
 
 
 class _Traffic:

@@ -15,7 +15,7 @@ import scipy.sparse
 import oocore
 from benchmarks import corpora
 from benchmarks.measuring import heading, row, scratch, timed_epochs
-from oocore.models.devices import check_gpu
+from oocore.training.devices import check_gpu
 from oocore_kernels import lda, word2vec
 from tests.kernel_checks import MODES, check_lda, check_word2vec, word2vec_problem
 from tests.virtual_card import events

@@ -28,9 +28,9 @@ _PASSES = {
 
 def _start(model: str, corpus: str) -> float:
     """On the card, in a new process: the seconds from asking for the card until the model's first kernel is queued."""
-    from oocore.models import estimator
+    from oocore.training import run as training
 
-    times, choose = [], estimator.choose_device
+    times, choose = [], training.choose_device
 
     def noted(*arguments: object) -> str:
         times.append(time.time())
@@ -38,7 +38,7 @@ def _start(model: str, corpus: str) -> float:
         times.append(Events())  # The self-test's launches do not count.
         return device
 
-    with patch.object(estimator, "choose_device", noted):
+    with patch.object(training, "choose_device", noted):
         getattr(oocore, model)(epochs=1, device="cuda").fit(corpus)
     return times[1].of("queued", "infer" if model == "LDA" else "train")[0]["time"] - times[0]
 

@@ -7,7 +7,6 @@ from oocore.errors import OocoreError, OocoreWarning
 from oocore.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from oocore.cluster.tables import ArrayTable, MatrixTable
     from oocore.convert.bow import convert_bow
     from oocore.convert.documents import convert_documents
     from oocore.convert.text import convert_text
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from oocore.models.word2vec.vectors import WordVectors
     from oocore.report.writing import write_report
     from oocore.store.verify import verify
+    from oocore.tables.public import ArrayTable, MatrixTable
 
 __all__ = [
     "LDA",
@@ -44,11 +44,11 @@ __all__ = [
 
 # Dask, Zarr and Numba take seconds to import, which `oocore --help` should not wait for.
 _HOMES = {
-    "ArrayTable": "cluster.tables",
+    "ArrayTable": "tables.public",
     "Corpus": "corpus.core",
     "LDA": "models.lda.estimator",
     "Loader": "loader.core",
-    "MatrixTable": "cluster.tables",
+    "MatrixTable": "tables.public",
     "Word2Vec": "models.word2vec.estimator",
     "WordVectors": "models.word2vec.vectors",
     "clip_gradients": "loader.clipping",

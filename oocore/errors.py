@@ -36,12 +36,16 @@ def warn(message: str) -> None:
     warnings.warn(message, OocoreWarning, stacklevel=2)
 
 
+EXTRAS = {"gensim": "gensim>=4.4", "hdf5": "h5py>=3.11", "s3": "s3fs>=2025.3", "parquet": "pyarrow>=16"}
+"""The package that each extra installs. Hints name the package, because oocore itself is on no package index."""
+
+
 def optional(module: str, extra: str) -> Any:
     """Import a module that comes with an extra."""
     try:
         return import_module(module)
     except ImportError as error:
-        raise OocoreError(f"This needs {module.split('.')[0]}: pip install 'oocore[{extra}]'") from error
+        raise OocoreError(f"This needs {module.split('.')[0]}: pip install '{EXTRAS[extra]}'") from error
 
 
 def excerpt(text: str | bytes) -> str:

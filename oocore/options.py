@@ -1,4 +1,7 @@
-"""Every option, defined once: a field here is a keyword in the library and a flag on the command line."""
+"""Options, each defined once: a field is a keyword in the library and a flag on the command line.
+
+Each kind of model has its own options in its folder.
+"""
 
 import inspect
 import math
@@ -45,12 +48,14 @@ class Rule:
         return " or ".join([*self.words, *([kinds.get(self.kind, "a name")] if self.kind else [])])
 
 
-def _option(default: Any, help: str, kind: type | None = None, *words: str, **more: Any) -> Any:
+def option(default: Any, help: str, kind: type | None = None, *words: str, **more: Any) -> Any:
+    """A field that takes a value of some kind, or one of the words. `more` has the other fields of its `Rule`."""
     return field(default=default, metadata={"rule": Rule(help, kind, words, **more)})
 
 
-def _choice(help: str, *words: str, **more: Any) -> Any:
-    return _option(words[0], help, None, *words, **more)
+def choice(help: str, *words: str, **more: Any) -> Any:
+    """A field that takes one of the words. The first is the default."""
+    return option(words[0], help, None, *words, **more)
 
 
 def flag(name: str) -> str:
@@ -59,15 +64,15 @@ def flag(name: str) -> str:
 
 def check(options: Any) -> None:
     """Refuse any value that its option's rule does not allow."""
-    for option in fields(options):
-        rule, value = option.metadata.get("rule"), getattr(options, option.name)
-        if rule and not (value is None and option.default is None) and not rule.allows(value):
-            raise OptionError(f"{flag(option.name)} must be {rule.expectation()}, not {value!r}.")
+    for each in fields(options):
+        rule, value = each.metadata.get("rule"), getattr(options, each.name)
+        if rule and not (value is None and each.default is None) and not rule.allows(value):
+            raise OptionError(f"{flag(each.name)} must be {rule.expectation()}, not {value!r}.")
 
 
 def values(options: Any, group: type) -> dict[str, Any]:
     """The part of `options` that one group defines."""
-    return {option.name: getattr(options, option.name) for option in fields(group)}
+    return {each.name: getattr(options, each.name) for each in fields(group)}
 
 
 def checked(group: Callable[..., Group], keywords: Mapping[str, Any]) -> Group:
@@ -92,10 +97,10 @@ def takes(group: type) -> Callable[[Function], Function]:
 class Work:
     """Where work is done."""
 
-    threads: int | None = _option(None, "Threads in each process.  [default: all cores]", int, least=1, most=4096)
-    processes: int = _option(1, "Worker processes to start.", int, least=1, most=1024)
-    scheduler: str | None = _option(None, "Use a running Dask cluster.", str, metavar="ADDRESS")
-    memory_limit: str | int = _option("auto", "Memory for each process, such as 2GB.", str, metavar="SIZE", also=int)
+    threads: int | None = option(None, "Threads in each process.  [default: all cores]", int, least=1, most=4096)
+    processes: int = option(1, "Worker processes to start.", int, least=1, most=1024)
+    scheduler: str | None = option(None, "Use a running Dask cluster.", str, metavar="ADDRESS")
+    memory_limit: str | int = option("auto", "Memory for each process, such as 2GB.", str, metavar="SIZE", also=int)
     storage_options: Mapping[str, Any] | None = None
     client: Any = None
     progress: bool = False
@@ -105,136 +110,88 @@ class Work:
 class Output(Work):
     """Work that writes something."""
 
-    force: bool = _option(False, "Replace the output once the new one is whole.", bool)
+    force: bool = option(False, "Replace the output once the new one is whole.", bool)
 
 
-_STOP_WORDS: dict[str, Any] = {"metavar": "none|english|FILE", "also": Collection}
+STOP_WORDS: dict[str, Any] = {"metavar": "none|english|FILE", "also": Collection}
 
 
 @dataclass(kw_only=True, eq=False)
 class Tokenizing(Output):
     """How documents become word ids."""
 
-    tokenizer: str | Callable[[str], Iterable[str]] = _choice(
+    tokenizer: str | Callable[[str], Iterable[str]] = choice(
         "words: runs of letters and digits. whitespace: as str.split.", "words", "whitespace", also=Callable
     )
-    keep_case: bool = _option(False, "Do not turn words to lower case.", bool)
-    min_count: int = _option(5, "Drop words that occur fewer times.", int, least=1)
-    max_vocab: int | None = _option(None, "Keep only this many of the commonest words.", int, least=1)
-    stop_words: PathLike | Collection[str] = _option("none", "Words to drop.", str, **_STOP_WORDS)
-    vocab_from: Any = _option(
+    keep_case: bool = option(False, "Do not turn words to lower case.", bool)
+    min_count: int = option(5, "Drop words that occur fewer times.", int, least=1)
+    max_vocab: int | None = option(None, "Keep only this many of the commonest words.", int, least=1)
+    stop_words: PathLike | Collection[str] = option("none", "Words to drop.", str, **STOP_WORDS)
+    vocab_from: Any = option(
         None, "Use the vocabulary and tokenizer of a corpus or model.", str, metavar="PATH", also=object
     )
-    skip_bad_records: bool = _option(False, "Count bad records and keep them as empty documents.", bool)
+    skip_bad_records: bool = option(False, "Count bad records and keep them as empty documents.", bool)
 
 
 @dataclass(kw_only=True, eq=False)
 class TextFiles(Tokenizing):
     """How files become documents."""
 
-    format: str = _choice(
+    format: str = choice(
         "lines: a document a line. files: a document a file.",
         *["auto", "lines", "files", "jsonl", "csv", "tsv", "parquet"],
     )
-    column: str | Sequence[str] = _option((), "The column or field with the text. Repeat to join several.", list)
-    id_column: str | None = _option(None, "The column or field with each document's id.", str, metavar="NAME")
-    header: bool = _option(True, "CSV and TSV name their columns. If not, the names are 1, 2, ...", bool)
-    quoting: str = _choice("Whether quotation marks enclose CSV and TSV fields.", "auto", "on", "off")
-    encoding: str | None = _option(None, "[default: UTF-8, or what a byte-order mark says]", str, metavar="NAME")
-    encoding_errors: str = _choice("What to do with bytes that are not in the encoding.", "strict", "replace")
+    column: str | Sequence[str] = option((), "The column or field with the text. Repeat to join several.", list)
+    id_column: str | None = option(None, "The column or field with each document's id.", str, metavar="NAME")
+    header: bool = option(True, "CSV and TSV name their columns. If not, the names are 1, 2, ...", bool)
+    quoting: str = choice("Whether quotation marks enclose CSV and TSV fields.", "auto", "on", "off")
+    encoding: str | None = option(None, "[default: UTF-8, or what a byte-order mark says]", str, metavar="NAME")
+    encoding_errors: str = choice("What to do with bytes that are not in the encoding.", "strict", "replace")
 
 
 @dataclass(kw_only=True, eq=False)
 class BowFiles(Output):
-    vocab: PathLike | Iterable[str] | None = _option(
+    vocab: PathLike | Iterable[str] | None = option(
         None, "One word a line.  [default: found beside the input]", str, metavar="FILE", also=Iterable
     )
-    format: str = _choice("The input's format.", "auto", "uci", "mm", "ldac", "cusim")
-    encoding: str | None = _option(None, "The vocabulary's encoding.  [default: UTF-8]", str, metavar="NAME")
+    format: str = choice("The input's format.", "auto", "uci", "mm", "ldac", "cusim")
+    encoding: str | None = option(None, "The vocabulary's encoding.  [default: UTF-8]", str, metavar="NAME")
 
 
 @dataclass(kw_only=True, eq=False)
 class Training(Output):
     """How a model is trained, as against what is trained. A run may resume with other values of these."""
 
-    device: str = _choice("Where the kernels run.", "auto", "cpu", "cuda")
+    device: str = choice("Where the kernels run.", "auto", "cpu", "cuda")
     checkpoint: PathLike | None = None
-    checkpoint_every: float = _option(600.0, "Seconds between checkpoints within an epoch.", float)
-    resume: bool = _option(False, "Continue from the checkpoint, if there is one.", bool)
+    checkpoint_every: float = option(600.0, "Seconds between checkpoints within an epoch.", float)
+    resume: bool = option(False, "Continue from the checkpoint, if there is one.", bool)
 
 
 @dataclass(kw_only=True, eq=False)
 class Seeded:
-    seed: int = _option(1, "Decides every random choice.", int, most=2**63 - 1)
-    partition_size: int | str = _option("auto", "Entries in a partition.", int, "auto", least=1, most=2**30)
-
-
-@dataclass(kw_only=True, eq=False)
-class Word2VecOptions(Seeded):
-    architecture: str = _choice("Predict from each context word, or from all at once.", "skipgram", "cbow")
-    objective: str = _choice("Negative sampling, or hierarchical softmax.", "negative", "hierarchical")
-    dim: int = _option(100, "Dimensions of a vector.", int, least=1, most=1024)
-    window: int = _option(5, "The furthest context word.", int, least=1, most=10_000)
-    negative: int = _option(5, "Negatives for each example.", int, least=1, most=1000)
-    sample: float = _option(1e-3, "Thin out words above this share of the corpus; 0 keeps all.", float, most=1)
-    lr: float = _option(0.025, "The learning rate at the start.", float)
-    final_lr: float = _option(1e-4, "The learning rate at the end, if less than --lr.", float)
-    epochs: int = _option(5, "Passes over the corpus.", int, least=1)
-    noise_exponent: float = _option(0.75, "Draw negatives by counts to this power.", float, least=-4, most=4)
-    combine: str = _choice("How CBOW combines the context.", "mean", "sum")
-    share_negatives: bool = _option(True, "Share negatives within a window: twice as fast as the textbook.", bool)
-    pretrained: Any = _option(None, "Start from a vector file or an oocore model.", str, metavar="FILE", also=object)
-    pretrained_outputs: bool = _option(False, "Copy a vector file into the output vectors too.", bool)
-
-
-@dataclass(kw_only=True, eq=False)
-class Replication:
-    """How word2vec spreads over workers."""
-
-    replicas: str = _choice("One copy of the model for each host, or for each worker.", "host", "worker")
-    merge_every: int | str = _option("auto", "Tokens that a replica trains on between merges.", int, "auto", least=1)
-
-
-@dataclass(kw_only=True, eq=False)
-class LDAOptions(Seeded):
-    topics: int = _option(20, "The number of topics.", int, least=2, most=2000)
-    method: str = _choice("Smoothed EM, or variational Bayes.", "em", "vb")
-    epochs: int = _option(20, "Passes over the corpus.", int, least=1)
-    holdout: float = _option(0.0, "The share of tokens to score but not learn from.", float, most=0.9)
-    alpha: float | str | None = _option(
-        None, "Prior on a document's topics.  [default: 1/topics]", float, "learn", least=1e-6, most=1e6
-    )
-    eta: float | None = _option(None, "Prior on a topic's words.  [default: 1/topics]", float, least=1e-6, most=1e6)
-    stop_words: PathLike | Collection[str] = _option(
-        "auto", "Words to leave out; auto is english for text.", str, **_STOP_WORDS
-    )
-    min_df: float | None = _option(None, "Leave out words in fewer documents: a count, or a share below 1.", float)
-    max_df: float | None = _option(None, "Leave out words in more documents: a count, or a share up to 1.", float)
-    update: str = _choice("Update after each pass, or many times within one.", "auto", "batch", "online")
-    warm_start: str = _choice("Start each document from the last epoch's weights.", "auto", "on", "off")
-    iterations: int | str = _option("auto", "The most inner iterations for a document.", int, "auto", least=1)
-    tolerance: float = _option(1e-3, "End them once a smaller share of its tokens changes topic.", float, most=1)
-    patience: int | None = _option(None, "Stop after this many epochs without a better held-out loss.", int, least=1)
+    seed: int = option(1, "Decides every random choice.", int, most=2**63 - 1)
+    partition_size: int | str = option("auto", "Entries in a partition.", int, "auto", least=1, most=2**30)
 
 
 @dataclass(kw_only=True, eq=False)
 class LoaderOptions:
-    kind: str = _choice("What a batch holds.", "padded", "csr", "skipgram")
-    batch_size: int | None = _option(None, "Documents in a batch.  [default: 32, unless max_tokens]", int, least=1)
-    max_tokens: int | None = _option(None, "Tokens in a batch, with any padding.", int, least=1)
-    max_length: int | None = _option(None, "Truncate documents to this many tokens.", int, least=1)
-    pad_value: int = _option(-1, "What fills short rows.", int, least=-(2**31), most=2**31 - 1)
-    group_by_length: bool = _option(False, "Put documents of similar length together.", bool)
-    window: int = _option(5, "skipgram: the furthest context.", int, least=1)
-    negative: int = _option(5, "skipgram: negatives for each pair.", int)
-    sample: float = _option(0.0, "skipgram: thin out words above this share of the corpus.", float, most=1)
-    shuffle: bool = _option(False, "Shuffle the partitions, and the documents of several at a time.", bool)
-    shuffle_buffer: int = _option(8, "Partitions whose documents are mixed.", int, least=1)
-    partition_size: int = _option(2**18, "Entries in a partition.", int, least=1)
-    seed: int = _option(1, "Decides every random choice.", int, most=2**63 - 1)
-    drop_last: bool = _option(False, "Leave out an epoch's last batch if it is short.", bool)
+    kind: str = choice("What a batch holds.", "padded", "csr", "skipgram")
+    batch_size: int | None = option(None, "Documents in a batch.  [default: 32, unless max_tokens]", int, least=1)
+    max_tokens: int | None = option(None, "Tokens in a batch, with any padding.", int, least=1)
+    max_length: int | None = option(None, "Truncate documents to this many tokens.", int, least=1)
+    pad_value: int = option(-1, "What fills short rows.", int, least=-(2**31), most=2**31 - 1)
+    group_by_length: bool = option(False, "Put documents of similar length together.", bool)
+    window: int = option(5, "skipgram: the furthest context.", int, least=1)
+    negative: int = option(5, "skipgram: negatives for each pair.", int)
+    sample: float = option(0.0, "skipgram: thin out words above this share of the corpus.", float, most=1)
+    shuffle: bool = option(False, "Shuffle the partitions, and the documents of several at a time.", bool)
+    shuffle_buffer: int = option(8, "Partitions whose documents are mixed.", int, least=1)
+    partition_size: int = option(2**18, "Entries in a partition.", int, least=1)
+    seed: int = option(1, "Decides every random choice.", int, most=2**63 - 1)
+    drop_last: bool = option(False, "Leave out an epoch's last batch if it is short.", bool)
     shard: tuple[int, int] = (0, 1)
-    even_shards: bool = _option(False, "Give every rank the same number of batches.", bool)
+    even_shards: bool = option(False, "Give every rank the same number of batches.", bool)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -242,12 +199,12 @@ class LoaderWork(LoaderOptions):
     """How batches are made, as against which. A loader may resume with other values of these."""
 
     subset: Any = None
-    cyclic: bool = _option(False, "Go on from epoch to epoch without end.", bool)
+    cyclic: bool = option(False, "Go on from epoch to epoch without end.", bool)
     batch_fn: Callable[[Any, Any], Any] | None = None
     post_fn: Callable[[Any], Any] | None = None
-    threads: int = _option(0, "Worker threads.", int, most=1024)
-    processes: int = _option(0, "Worker processes.", int, most=1024)
+    threads: int = option(0, "Worker threads.", int, most=1024)
+    processes: int = option(0, "Worker processes.", int, most=1024)
     client: Any = None
-    prefetch: int = _option(2, "Batches that each worker may be ahead.", int, least=1, most=1024)
-    timeout: float = _option(300.0, "Seconds to wait for a worker's batch.", float, least=0.001)
-    on_error: str = _choice("What to do when batch_fn raises.", "raise", "skip")
+    prefetch: int = option(2, "Batches that each worker may be ahead.", int, least=1, most=1024)
+    timeout: float = option(300.0, "Seconds to wait for a worker's batch.", float, least=0.001)
+    on_error: str = choice("What to do when batch_fn raises.", "raise", "skip")

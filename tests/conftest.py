@@ -18,7 +18,7 @@ def device(request):
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda"):
-        from oocore.models.devices import check_gpu
+        from oocore.training.devices import check_gpu
 
         if problem := check_gpu():
             assert not events.is_present(), problem

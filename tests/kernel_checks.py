@@ -56,16 +56,17 @@ def check_lda(device, settings, lengths, held_out=True, learning=True, look_ahea
     gamma, statistics, *losses = reference.lda(counts_seen, alpha, 0.1, settings, bags, start)
 
     state = lda.State(as_table(word_topic), as_table(before), np.zeros((words, padded(topics))))
-    model = import_module(f"oocore_kernels.{device}.topics").Model(state, 0.1, settings.variational)
+    model = import_module(f"oocore_kernels.{device}.topics").TopicModel(state, 0.1, settings.variational)
     model.prepare(alpha, look_ahead)
     kernels = import_module(f"oocore_kernels.{device}.lda")
-    kernel, batch = kernels.Pass(model, settings, learning, learning_alpha=True), kernels.stage(bags)
+    sums = lda.PartialSums.zeros(words, topics) if learning else None
+    kernel, batch = kernels.Pass(model, settings, sums, learning_alpha=True), kernels.stage(bags)
     np.testing.assert_allclose(list(kernel.infer([(batch, fitted := as_table(start))])), [losses], rtol=1e-4)
     np.testing.assert_allclose(fitted[:, :topics], gamma, rtol=2e-3, atol=1e-4)
     evidence = reference.evidence(gamma, alpha, settings.variational, bags)
-    np.testing.assert_allclose(kernel.take_evidence(), evidence, rtol=2e-3, atol=1e-4)
+    np.testing.assert_allclose(kernel.flush(), evidence, rtol=2e-3, atol=1e-4)
     assert not list(kernel.infer([]))  # Nothing is left to add twice.
-    assert not kernel.take_evidence().any()
+    assert not kernel.flush().any()
     model.synchronize()
     np.testing.assert_allclose(state.tally[:, :topics], statistics * learning, rtol=2e-3, atol=1e-4)
     np.testing.assert_allclose(state.tally.sum(), counts.sum() * learning, rtol=1e-5)

@@ -18,8 +18,8 @@ def _windows(model, settings, batch):
     for start, stop in zip(batch.indptr[:-1], batch.indptr[1:], strict=True):
         bits = {offset: splitmix(batch.window_key, batch.position + offset) for offset in range(start, stop)}
         kept = [offset for offset in bits if bits[offset] % 2**32 <= model.keep[batch.words[offset]]]
-        for run in range(start, stop, 256):
-            members = [index for index, offset in enumerate(kept) if run <= offset < run + 256]
+        for segment in range(start, stop, 256):
+            members = [index for index, offset in enumerate(kept) if segment <= offset < segment + 256]
             size = 2 if settings.paired else 1
             for centres in (members[i : i + size] for i in range(0, len(members), size)):
                 offset = kept[centres[0]]

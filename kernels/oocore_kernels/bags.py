@@ -1,4 +1,4 @@
-"""Turns runs of documents into what models read: words renumbered, repeats counted, some occurrences held out."""
+"""Turns partitions into what models read: words renumbered, repeats counted, some occurrences held out."""
 
 import numpy as np
 

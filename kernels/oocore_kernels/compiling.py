@@ -2,14 +2,14 @@
 
 import hashlib
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core import caching
 from numba.extending import intrinsic
+
+from oocore_kernels.numba_internals import cache_on_disk
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,32 +24,10 @@ def sources_digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    """Numba's cache, but stale after an edit to any kernel source, and safe for processes that compile at once.
-
-    Numba numbers the entries of one index without a lock, so each signature and CPU gets an index of its own.
-    """
-
-    def _select(self, signature: Any, codegen: Any) -> None:
-        key = hashlib.sha256(repr((signature, codegen.magic_tuple())).encode()).hexdigest()[:16]
-        name = f"{self._impl.filename_base}.{key}"
-        self._cache_file = caching.IndexDataCacheFile(self.cache_path, name, sources_digest())
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        self._select(sig, target_context.codegen())
-        return super().load_overload(sig, target_context)
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        self._select(sig, data.codegen)
-        with suppress(OSError):
-            super().save_overload(sig, data)
-
-
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL."""
     compiled = njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # No writable cache folder: compile in each process.
-        compiled._cache = _Cache(function)
+    cache_on_disk(compiled, sources_digest)
     return cast(Function, compiled)
 
 

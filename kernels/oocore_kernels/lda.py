@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oocore_kernels.arrays import Array, as_table
+from oocore_kernels.arrays import Array, as_table, table
 from oocore_kernels.bags import token_counts
 
 FLOOR = 1e-15
@@ -38,6 +38,21 @@ class State(NamedTuple):
     counts: Array  # (words, padded topics) float32
     previous: Array  # the counts before the last update; no rows if nothing looks ahead
     tally: Array  # float64: the statistics since the last update; no rows if nothing learns
+
+
+class PartialSums(NamedTuple):
+    """What one thread's pass has learned, but has not yet handed on.
+
+    Float32 sums depend on where they are interrupted. So a pass can stop without a flush, and go on from these.
+    """
+
+    statistics: Array  # (words, padded topics) float32
+    terms: Array  # (words,) int64: the number of terms in each row's sum
+    evidence: Array  # (topics + 1,) float64: the sums from which alpha is learned
+
+    @classmethod
+    def zeros(cls, words: int, topics: int) -> "PartialSums":
+        return cls(table(words, topics), np.zeros(words, np.int64), np.zeros(topics + 1))
 
 
 class Settings(NamedTuple):

@@ -4,9 +4,9 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from oocore_kernels.compiling import inline, primitive
+from oocore_kernels.numba_internals import alloca_once, get_or_insert_function, intp_t, voidptr_t
 
 Pointer: TypeAlias = Any
 INT32 = ir.IntType(32)
@@ -15,7 +15,7 @@ INT32 = ir.IntType(32)
 def call(builder: Any, name: str, result: Any, *args: Any, **flags: Any) -> Any:
     """Emit a call to one of LLVM's intrinsics."""
     signature = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args, **flags)
+    return builder.call(get_or_insert_function(builder.module, signature, name), args, **flags)
 
 
 @primitive
@@ -41,7 +41,7 @@ def prefetch(_: Any, start: Any, offset: Any) -> Any:
     """Ask for the cache line of `start[offset]`. Any address is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
+        address = builder.bitcast(builder.gep(args[0], [args[1]]), voidptr_t)
         for_writing, keep_close, data_cache = INT32(1), INT32(3), INT32(1)
         call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_writing, keep_close, data_cache)
         return context.get_dummy_value()
@@ -54,8 +54,8 @@ def distance(_: Any, start: Any, end: Any) -> Any:
     """The number of elements that takes `advance` from `start` to `end`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first, last = (builder.ptrtoint(arg, cgutils.intp_t) for arg in args)
-        return builder.sdiv(builder.sub(last, first), cgutils.intp_t(start.dtype.bitwidth // 8))
+        first, last = (builder.ptrtoint(arg, intp_t) for arg in args)
+        return builder.sdiv(builder.sub(last, first), intp_t(start.dtype.bitwidth // 8))
 
     return types.intp(start, start), emit
 
@@ -65,7 +65,7 @@ def stack_array(_: Any, example: Any, size: Any) -> Any:
     """Room for a constant number of values of the example's type, valid until the kernel returns."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return cgutils.alloca_once(builder, args[0].type, size.literal_value)
+        return alloca_once(builder, args[0].type, size.literal_value)
 
     return types.CPointer(example)(example, size), emit
 

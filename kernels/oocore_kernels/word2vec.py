@@ -23,7 +23,7 @@ MAX_TARGETS = 8
 MAX_INPUTS = 12
 """A target gets the summed gradient of a step's inputs; summing many more would overshoot."""
 
-RUN = 256
+SEGMENT = 256
 """No pair spans a multiple of this many tokens into a document, so that warps can share a long document."""
 
 

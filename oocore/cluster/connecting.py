@@ -1,26 +1,25 @@
-"""Which cluster a run uses: the one given, the current one, or one of its own."""
+"""Which cluster a session uses: the one given, the current one, or one of its own."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 from distributed import Client, default_client
-from distributed.system import MEMORY_LIMIT
-from distributed.worker import thread_state
 
 from oocore.cluster.compile_notice import announcing_compilation
+from oocore.cluster.dask_internals import CPU_COUNT, MEMORY_LIMIT, in_task
 from oocore.cluster.embedded import embedded_client
-from oocore.cluster.session import Cluster
+from oocore.cluster.session import Session
 from oocore.errors import OocoreError, OptionError, size_text, warn
 from oocore.options import Work
 
 _PROCESS_MEMORY, _TASK_MEMORY = 300e6, 150e6
+"""The bytes that a worker process takes when idle, and that each of its running tasks may add."""
 
 
 @contextmanager
-def connect(options: Work) -> Iterator[Cluster]:
-    """The client given, else the scheduler named, else the current client, else an embedded cluster."""
+def connect(options: Work) -> Iterator[Session]:
+    """Open a session on the client given, the scheduler named, the current client, or else an embedded cluster."""
     own = {
         "--threads": options.threads,
         "--processes": options.processes > 1,
@@ -40,15 +39,15 @@ def connect(options: Work) -> Iterator[Cluster]:
             client = stack.enter_context(embedded_client(options.processes, *_shares(options), options.progress))
         elif ignored := [name for name in local if name != "--threads"]:
             warn(f"{ignored[0]} has no effect, because a Dask client is in use.")
-        cluster = Cluster(client, options, embedded)
+        session = Session(client, options, embedded)
         if not embedded:
-            cluster.workers()
-            cluster.check_versions()
+            session.workers()
+            session.check_versions()
         if options.progress:
-            cluster.progress.say(f"Dashboard: {client.dashboard_link}")
-            stack.enter_context(announcing_compilation(cluster))
-        stack.callback(cluster.close)
-        yield cluster
+            session.progress.say(f"Dashboard: {client.dashboard_link}")
+            stack.enter_context(announcing_compilation(session))
+        stack.callback(session.close)
+        yield session
 
 
 @contextmanager
@@ -64,7 +63,7 @@ def _dial(address: str) -> Iterator[Client]:
 
 
 def current_client() -> Client | None:
-    if hasattr(thread_state, "key"):  # Within a task, waiting for tasks on the same cluster could deadlock.
+    if in_task():  # Within a task, waiting for tasks on the same cluster could deadlock.
         return None
     with suppress(ValueError):
         return default_client()  # type: ignore[no-any-return]
@@ -72,7 +71,7 @@ def current_client() -> Client | None:
 
 
 def _shares(options: Work) -> tuple[int, int]:
-    """Each process's threads and memory."""
+    """The threads and the bytes of memory that each embedded process gets."""
     try:
         memory = (
             MEMORY_LIMIT // options.processes if options.memory_limit == "auto" else parse_bytes(options.memory_limit)

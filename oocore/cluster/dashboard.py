@@ -6,7 +6,8 @@ from typing import Any
 
 from tornado import web
 
-from oocore.pages import page
+from oocore.cluster.dask_internals import add_web_application
+from oocore.pages import page, script
 
 
 def add_page(scheduler: Any, views: Callable[[], list[dict[str, Any]]]) -> None:
@@ -15,6 +16,6 @@ def add_page(scheduler: Any, views: Callable[[], list[dict[str, Any]]]) -> None:
     class Handler(web.RequestHandler):
         def get(self, data: str | None) -> None:
             self.set_header("Content-Type", "application/json" if data else "text/html; charset=utf-8")
-            self.write(json.dumps(views()) if data else page("dashboard", "oocore", None))
+            self.write(json.dumps(views()) if data else page(script("oocore.pages", "dashboard.js"), "oocore", None))
 
-    scheduler.http_application.add_application(web.Application([(r".*/oocore(\.json)?", Handler)]))
+    add_web_application(scheduler, web.Application([(r".*/oocore(\.json)?", Handler)]))

@@ -2,14 +2,15 @@
 
 import logging
 import os
-import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import dask
 from distributed import Client, LocalCluster, Security
-from distributed.comm import inproc
+
+from oocore.cluster import dask_internals
 
 _LOOPBACK = "127.0.0.1"
 _SETTINGS = {
@@ -17,14 +18,14 @@ _SETTINGS = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.system-monitor.disk": False,
-    # A worker would count shared pages and its caller's arrays as its own. Jobs size their blocks instead.
+    # A worker would count shared pages and its caller's arrays as its own. oocore sizes its blocks instead.
     "distributed.worker.memory.target": False,
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.pause": False,
     "distributed.worker.memory.terminate": False,
     # With this set, malloc would map every large array afresh, and each partition would fault its pages in again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
-    # Neither the proxy nor the API: they would let other processes reach through the dashboard.
+    # The proxy and the API are left out, because they would let other processes reach through the dashboard.
     "distributed.scheduler.http.routes": [
         "distributed.http.health",
         "distributed.http.statics",
@@ -32,31 +33,69 @@ _SETTINGS = {
     ],
     "distributed.worker.http.routes": ["distributed.http.health"],
 }
-_WORKER_VARIABLES = {*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"}
-"""Dask sets these in this process for its workers to inherit. Left set, they would slow the caller's own children."""
+
+_starting = threading.Lock()
+"""Dask's configuration is global. If two threads changed it at once, one would put the other's values back."""
 
 
-def _forget_variables(names: set[str]) -> None:
-    for name in names:
-        os.environ.pop(name, None)
+class _SharedContext:
+    """A change to the whole process, which the first cluster to start makes and the last one to end undoes."""
+
+    def __init__(self, change: Callable[[], AbstractContextManager[None]]) -> None:
+        self._change, self._users = change, 0
+        self._undo, self._lock = ExitStack(), threading.Lock()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._undo.enter_context(self._change())
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._undo.close()
+
+
+@contextmanager
+def _forgetting_worker_variables() -> Iterator[None]:
+    unset = dask_internals.WORKER_VARIABLES - set(os.environ)
+    try:
+        yield
+    finally:
+        for name in unset:
+            os.environ.pop(name, None)
+
+
+_silence = _SharedContext(dask_internals.silenced_logs)
+_worker_variables = _SharedContext(_forgetting_worker_variables)
+
+
+def _transport(processes: int) -> dict[str, Any]:
+    """The options of a `LocalCluster` that say how its nodes reach each other."""
+    if processes == 1:
+        dask_internals.set_in_process_host(_LOOPBACK)
+        return {"processes": False, "protocol": "inproc://"}
+    return {
+        "host": _LOOPBACK,
+        "scheduler_port": 0,
+        # Any local user can reach a loopback port, so the processes prove themselves with a throwaway certificate.
+        "protocol": "tls://",
+        "security": Security.temporary(),
+        # Ctrl-C reaches every process of a terminal, and only this one should answer it.
+        "preload": ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
+    }
 
 
 @contextmanager
 def embedded_client(processes: int, threads: int, memory_limit: int, dashboard: bool) -> Iterator[Client]:
-    if processes == 1:
-        # Otherwise Dask finds an address by opening a socket towards a public one.
-        inproc.global_manager._ip = inproc.global_manager._ip or _LOOPBACK
-        transport: dict[str, Any] = {"processes": False, "protocol": "inproc://"}
-    else:
-        # Any local user can reach a loopback port, so the processes prove themselves with a throwaway certificate.
-        transport = {"host": _LOOPBACK, "protocol": "tls://", "security": Security.temporary(), "scheduler_port": 0}
-        # Ctrl-C reaches every process of a terminal, and only this one should answer it.
-        transport["preload"] = ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"]
+    transport = _transport(processes)
     with ExitStack() as stack:
+        stack.enter_context(_silence)
         if processes > 1:
-            stack.callback(_forget_variables, _WORKER_VARIABLES - set(os.environ))
-        with dask.config.set(_SETTINGS), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="distributed")
+            stack.enter_context(_worker_variables)
+        with _starting, dask.config.set(_SETTINGS):
             cluster: Any = LocalCluster(
                 n_workers=processes,
                 threads_per_worker=threads,
@@ -64,20 +103,12 @@ def embedded_client(processes: int, threads: int, memory_limit: int, dashboard: 
                 dashboard_address=f"{_LOOPBACK}:0",
                 worker_dashboard_address=f"{_LOOPBACK}:0",
                 scheduler_kwargs={"dashboard": dashboard},
-                dashboard=False,
                 silence_logs=logging.CRITICAL,
                 **transport,
             )
             stack.enter_context(cluster)
+            stack.enter_context(dask_internals.log_handlers_removed(cluster))
             client = Client(cluster, set_as_default=False)
             stack.callback(client.close)
-        # Dask gathers messages for milliseconds before it sends them, which a short round would wait for many times.
-        streams = [
-            client.scheduler_comm,
-            *cluster.scheduler.client_comms.values(),
-            *cluster.scheduler.stream_comms.values(),
-        ]
-        for stream in streams + [getattr(worker, "batched_stream", None) for worker in cluster.workers.values()]:
-            if stream is not None:
-                stream.interval = 0
+        dask_internals.send_messages_at_once(client, cluster)
         yield client

@@ -3,23 +3,32 @@
 import math
 import time
 from collections import Counter, deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypedDict, TypeVar
 
 from distributed import SchedulerPlugin, get_worker
-from distributed.protocol.pickle import dumps
 
+from oocore.cluster import dask_internals
 from oocore.cluster.dashboard import add_page
-from oocore.cluster.resident import close_run
-from oocore.cluster.session import Cluster
+from oocore.cluster.session import Session
+from oocore.cluster.worker_state import close_session
 from oocore.errors import OocoreError
 
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+History = list[dict[str, float]]
+"""The figures of each finished epoch."""
+
 _TOPIC = "oocore-loss"
+_CARRIED = -1
+"""The sums that a checkpoint holds are kept as those of a partition with this number."""
+_ENDED_RUNS_SHOWN = 10
 
 
 class Sums(NamedTuple):
-    """Numerators and denominators."""
+    """The numerators and denominators of the losses, and the entries that they cover."""
 
     loss: float = 0.0
     weight: float = 0.0
@@ -32,118 +41,145 @@ class Sums(NamedTuple):
         return {"loss": self.loss / (self.weight or 1), **held}
 
 
+class Outline(TypedDict):
+    """What the dashboard knows of a run before it starts."""
+
+    title: str
+    epochs: int
+    entries: int  # This counts one epoch.
+
+
 @dataclass
 class _Account:
     client: str
     attempt: int
-    plan: dict[str, Any]  # title, epochs, and entries in an epoch
-    history: list[dict[str, float]]
-    epochs: dict[int, dict[int, list[float]]]  # by epoch and partition
+    outline: Outline
+    history: History
+    sums: dict[int, dict[int, list[float]]]
+    """The first key is the epoch, and the second is the partition."""
     began: float = field(default_factory=time.monotonic)
-    last: float = field(default_factory=time.monotonic)
-    entries: Counter[str] = field(default_factory=Counter)  # by worker, in this attempt
+    last_report: float = field(default_factory=time.monotonic)
+    entries_by_worker: Counter[str] = field(default_factory=Counter)
 
     def total(self, epoch: int) -> Sums:
-        columns = zip(*self.epochs.get(epoch, {}).values(), strict=True)
+        columns = zip(*self.sums.get(epoch, {}).values(), strict=True)
         return Sums(*(math.fsum(column) if all(map(math.isfinite, column)) else math.nan for column in columns))
 
     def view(self, state: str) -> dict[str, Any]:
         """What the dashboard shows."""
-        sums, seconds = self.total(len(self.history)), max(self.last - self.began, 1e-3)
-        done = min(len(self.history) + sums.entries / self.plan["entries"], self.plan["epochs"])
-        rates = {worker: entries / seconds for worker, entries in self.entries.items()}
-        left = (
-            (self.plan["epochs"] - done) * self.plan["entries"] / sum(rates.values()) if any(rates.values()) else None
-        )
+        epochs, entries = self.outline["epochs"], self.outline["entries"]
+        sums, seconds = self.total(len(self.history)), max(self.last_report - self.began, 1e-3)
+        done = min(len(self.history) + sums.entries / entries, epochs)
+        rates = {worker: trained / seconds for worker, trained in self.entries_by_worker.items()}
+        left = (epochs - done) * entries / sum(rates.values()) if any(rates.values()) else None
         points = [{"epoch": epoch + 1} | entry for epoch, entry in enumerate(self.history)]
-        points += [{"epoch": done} | sums.losses()] if sums.weight and math.isfinite(sums.loss) else []
-        return self.plan | {"state": state, "done": done, "rates": rates, "seconds_left": left, "history": points}
+        if sums.weight and math.isfinite(sums.loss):
+            points.append({"epoch": done} | sums.losses())
+        return {**self.outline, "state": state, "done": done, "rates": rates, "seconds_left": left, "history": points}
 
 
 class LedgerPlugin(SchedulerPlugin):
-    """Keeps sums by (run, epoch, partition), so that a partition reported twice counts once."""
+    """Keeps sums by (session, epoch, partition), so that a partition that is reported twice counts once."""
 
     name = "oocore-ledger"
     idempotent = True
 
     def start(self, scheduler: Any) -> None:  # type: ignore[override]
         self.accounts: dict[str, _Account] = {}
-        self._ended: deque[dict[str, Any]] = deque(maxlen=10)
-        scheduler.handlers.update(
-            oocore_open=self.open,
-            oocore_total=self.total,
-            oocore_end_epoch=self.end_epoch,
-            oocore_close=self.close_account,
-        )
+        self._ended: deque[dict[str, Any]] = deque(maxlen=_ENDED_RUNS_SHOWN)
+        requests: list[Callable[..., Any]] = [self.open_account, self.total, self.end_epoch, self.close_account]
+        for request in requests:
+            dask_internals.add_handler(scheduler, _handler_name(request), request)
         add_page(scheduler, self.views)
 
     def views(self) -> list[dict[str, Any]]:
         return [*(account.view("training") for account in self.accounts.values()), *self._ended]
 
-    def open(
-        self, run: str, client: str, attempt: int, plan: dict[str, Any], history: Any, carried: list[float]
+    def open_account(
+        self, session: str, *, client: str, attempt: int, outline: Outline, history: History, carried: list[float]
     ) -> None:
         """Begin an attempt, with the history and sums that its checkpoint holds. Earlier attempts are forgotten."""
-        self.accounts[run] = _Account(client, attempt, plan, list(history), {len(history): {-1: carried}})
+        self.accounts[session] = _Account(client, attempt, outline, list(history), {len(history): {_CARRIED: carried}})
 
     def log_event(self, topic: str, msg: Any) -> None:
-        account = self.accounts.get(msg["run"]) if topic == _TOPIC else None
+        account = self.accounts.get(msg["session"]) if topic == _TOPIC else None
         if account and account.attempt == msg["attempt"]:
-            account.epochs.setdefault(msg["epoch"], {})[msg["partition"]] = msg["sums"]
-            account.entries[msg["worker"]] += Sums(*msg["sums"]).entries  # type: ignore[assignment]
-            account.last = time.monotonic()
+            account.sums.setdefault(msg["epoch"], {})[msg["partition"]] = msg["sums"]
+            account.entries_by_worker[msg["worker"]] += int(Sums(*msg["sums"]).entries)
+            account.last_report = time.monotonic()
 
-    def total(self, run: str, epoch: int) -> list[float]:
-        return list(self.accounts[run].total(epoch))
+    def total(self, session: str) -> list[float]:
+        """The sums of the epoch that is under way."""
+        account = self.accounts[session]
+        return list(account.total(len(account.history)))
 
-    def end_epoch(self, run: str) -> list[float]:
-        account = self.accounts[run]
-        sums = account.total(len(account.history))
-        account.epochs.pop(len(account.history), None)
-        account.history.append(sums.losses())
-        return list(sums)
+    def end_epoch(self, session: str) -> list[float]:
+        """Move the sums of the epoch that is under way into the history, and return them."""
+        account, sums = self.accounts[session], self.total(session)
+        account.sums.pop(len(account.history), None)
+        account.history.append(Sums(*sums).losses())
+        return sums
 
-    def close_account(self, run: str, state: str = "stopped") -> None:
-        if account := self.accounts.pop(run, None):
+    def close_account(self, session: str, *, state: str) -> None:
+        if account := self.accounts.pop(session, None):
             self._ended.appendleft(account.view(state))
 
     def remove_client(self, scheduler: Any, client: str) -> None:
         """Free the workers of the models of a client that died."""
-        for run in [run for run, account in self.accounts.items() if account.client == client]:
-            self.close_account(run)
-            message = {"op": "run", "function": dumps(close_run), "args": dumps((run,))}
-            scheduler.loop.add_callback(scheduler.broadcast, msg=message, on_error="ignore")
+        for session in [session for session, account in self.accounts.items() if account.client == client]:
+            self.close_account(session, state="stopped")
+            dask_internals.run_on_workers(scheduler, close_session, session)
 
 
-def report(run: str, attempt: int, epoch: int, partition: int, sums: Sums) -> None:
-    """From a task. It reaches the scheduler before the task's own end does."""
-    message = {"run": run, "attempt": attempt, "epoch": epoch, "partition": partition, "sums": list(map(float, sums))}
-    get_worker().log_event(_TOPIC, message)
+def _handler_name(request: Callable[..., Any]) -> str:
+    return f"oocore_{request.__name__}"
+
+
+def report(session: str, attempt: int, epoch: int, partition: int, sums: Sums) -> None:
+    """Send a partition's sums from a task. They reach the scheduler before the news of the task's end does."""
+    place = {"session": session, "attempt": attempt, "epoch": epoch, "partition": partition}
+    get_worker().log_event(_TOPIC, place | {"sums": list(map(float, sums))})
 
 
 class Ledger:
-    """A run's account, as its client sees it."""
+    """A session's account, as its client sees it."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        cluster.client.register_plugin(LedgerPlugin())
-        if cluster.progress.shown:
-            cluster.progress.say(f"Loss and progress: {cluster.client.dashboard_link.removesuffix('status')}oocore")
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        session.client.register_plugin(LedgerPlugin())
+        if session.progress.shown:
+            session.progress.say(f"Loss and progress: {session.client.dashboard_link.removesuffix('status')}oocore")
 
-    def open(self, attempt: int, plan: dict[str, Any], history: list[dict[str, float]], carried: Sums) -> None:
+    def open(self, attempt: int, outline: Outline, history: History, carried: Sums) -> None:
+        client = self._session.client.id
         self._ask(
-            "open", client=self._cluster.client.id, attempt=attempt, plan=plan, history=history, carried=list(carried)
+            LedgerPlugin.open_account,
+            client=client,
+            attempt=attempt,
+            outline=outline,
+            history=history,
+            carried=list(carried),
         )
 
-    def total(self, epoch: int) -> Sums:
-        return Sums(*self._ask("total", epoch=epoch))
+    def total(self) -> Sums:
+        return Sums(*self._ask(LedgerPlugin.total))
 
     def end_epoch(self) -> Sums:
-        return Sums(*self._ask("end_epoch"))
+        return Sums(*self._ask(LedgerPlugin.end_epoch))
 
     def close(self, state: str) -> None:
         with suppress(OocoreError):
-            self._ask("close", state=state)
+            self._ask(LedgerPlugin.close_account, state=state)
 
-    def _ask(self, request: str, **message: Any) -> Any:
-        return self._cluster.ask(f"oocore_{request}", run=self._cluster.run, **message)
+    def _ask(
+        self,
+        request: Callable[Concatenate[LedgerPlugin, str, Parameters], Result],
+        *_: Parameters.args,
+        **message: Parameters.kwargs,
+    ) -> Result:
+        """Call a method of the plugin on the scheduler. A message can carry only keywords."""
+        client, handler = self._session.client, _handler_name(request)
+        answer: Result = self._session.ask(
+            dask_internals.ask_scheduler(client, handler, session=self._session.id, **message)
+        )
+        return answer

@@ -1,23 +1,21 @@
-"""A run on a cluster: giving it tasks, and leaving it as it was found."""
+"""A session is one call's use of a cluster: it gives the cluster tasks, and leaves it as it was found."""
 
-import asyncio
+import concurrent.futures
 import sys
-import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import dask
 from dask.delayed import Delayed
-from dask.utils import funcname
 from distributed import Client, Future, KilledWorker
 
+from oocore.cluster import dask_internals
 from oocore.cluster.progress import Progress
-from oocore.cluster.resident import Failure, close_run, run_task
+from oocore.cluster.worker_state import Failure, close_session, run_task
 from oocore.errors import OocoreError
 from oocore.options import Work
 from oocore.pipelines import pipelined
@@ -25,16 +23,21 @@ from oocore.store.location import Location
 from oocore.version import __version__
 
 Result = TypeVar("Result")
-Pending: TypeAlias = Future[Any]
 
 WORKERS_WAIT, SCHEDULER_WAIT = 60, 60
-"""Seconds that a run waits when the cluster has no workers, and when its scheduler does not answer."""
+"""The seconds that a session waits when the cluster has no workers, and when its scheduler does not answer."""
 
 _TICK = 0.2
+"""The seconds between two looks at the cluster, while waiting for it."""
+_SMALL_RESULTS_AHEAD, _SHOWN_RESULTS_AHEAD = 4096, 256
+"""Tasks under way at once. They keep the workers busy while an earlier, slower task is waited for."""
 
 
 class ClusterGoneError(OocoreError):
     """There is nothing left to run on."""
+
+    def __init__(self, message: str = "The connection to the Dask scheduler was lost.") -> None:
+        super().__init__(message)
 
 
 class Worker(NamedTuple):
@@ -43,119 +46,133 @@ class Worker(NamedTuple):
     memory: int
 
 
-class Cluster:
-    """One run's handle on a Dask client."""
-
+class Session:
     def __init__(self, client: Client, options: Work, embedded: bool = False) -> None:
-        self.client, self.embedded, self.in_process = client, embedded, embedded and options.processes == 1
-        self.progress, self.run = Progress(options.progress), uuid.uuid4().hex
+        self.client, self.id, self.progress = client, uuid.uuid4().hex, Progress(options.progress)
+        self.embedded, self.in_process = embedded, embedded and options.processes == 1
         if client.status != "running" or client.asynchronous:
             raise OocoreError("The Dask client must be open, and not asynchronous.")
-        self._loop = cast(Any, client.loop).asyncio_loop
         self._most_threads = options.threads or sys.maxsize
 
     def workers(self) -> list[Worker]:
-        """The workers that are there now. Waits for one if there are none."""
+        """The workers that are there now. If there are none, this waits for one."""
         deadline = time.monotonic() + WORKERS_WAIT
-        while not (found := self.ask("identity", n_workers=-1)["workers"]):
+        while not (found := self.ask(dask_internals.list_workers(self.client))):
             if time.monotonic() > deadline:
-                raise ClusterGoneError(
-                    f"The cluster has had no workers for {WORKERS_WAIT} seconds. Start some, and retry."
-                )
+                hint = "Start some, and retry."
+                raise ClusterGoneError(f"The cluster has had no workers for {WORKERS_WAIT} seconds. {hint}")
             time.sleep(_TICK)
         return [
-            Worker(address, min(facts["nthreads"], self._most_threads), facts["memory_limit"] or sys.maxsize)
-            for address, facts in sorted(found.items())
+            Worker(address, min(threads, self._most_threads), memory or sys.maxsize)
+            for address, (threads, memory) in sorted(found.items())
         ]
 
     def threads(self) -> int:
         return sum(worker.threads for worker in self.workers())
 
-    def ask(self, handler: str, **message: Any) -> Any:
-        """Call one of the scheduler's handlers."""
-        answer = asyncio.run_coroutine_threadsafe(self._asking(handler, message), self._loop)
-        try:
-            for _ in range(round(SCHEDULER_WAIT / _TICK)):
-                if self.client.status != "running":
-                    break
-                with suppress(TimeoutError):
-                    return answer.result(_TICK)
-        except OSError:
-            pass
-        answer.cancel()
-        raise ClusterGoneError("The connection to the Dask scheduler was lost.")
+    def ask(self, request: Coroutine[Any, Any, Result]) -> Result:
+        """Wait for the scheduler's answer to a request."""
+        # Ticks are counted, not seconds, so that a process that was suspended does not give up on waking.
+        ticks = iter(range(round(SCHEDULER_WAIT / _TICK)))
 
-    async def _asking(self, handler: str, message: dict[str, Any]) -> Any:
-        return await getattr(self.client.scheduler, handler)(**message)
+        def check_patience() -> None:
+            if self.client.status != "running" or next(ticks, None) is None:
+                raise ClusterGoneError
+
+        try:
+            return self._await(request, check_patience)
+        except OSError as error:
+            raise ClusterGoneError from error
+
+    def _await(self, coroutine: Coroutine[Any, Any, Result], watch: Callable[[], object]) -> Result:
+        """Run a coroutine on the client's event loop, and call `watch` at each tick until it is done."""
+        if self.client.status != "running":
+            coroutine.close()
+            raise ClusterGoneError
+        answer = dask_internals.run_on_loop(self.client, coroutine)
+        try:
+            while not concurrent.futures.wait([answer], _TICK).done:
+                watch()
+            return answer.result()
+        finally:
+            answer.cancel()
 
     def submit(
-        self, function: Callable[..., Any], *inputs: Any, after: Sequence[Pending] = (), on: str | None = None
-    ) -> Pending:
-        """Start a task on the results of `inputs`, once those `after` have also succeeded.
+        self,
+        function: Callable[..., Result],
+        *inputs: Any,
+        after: Sequence[Future[Any]] = (),
+        on: Worker | None = None,
+        name: str | None = None,
+    ) -> Future[Result]:
+        """Start a task on the results of `inputs`, once the tasks in `after` have succeeded too.
 
-        Constant arguments belong in a `partial`, where Dask leaves them be.
+        Constant arguments belong in a `partial`, where Dask leaves them be. The dashboard shows the function's name,
+        unless another is given.
         """
-        key = f"{funcname(function).strip('_').replace('_', '-')}-{uuid.uuid4().hex}"
-        task = partial(run_task, self.run, function, len(inputs))
+        key = f"{(name or _name_of(function)).strip('_').replace('_', '-')}-{uuid.uuid4().hex}"
+        task = partial(run_task, self.id, function, len(inputs))
         if any(isinstance(value, Delayed) for value in inputs):
-            future: Pending = self.client.compute(dask.delayed(task)(*inputs, dask_key_name=key))
+            future: Future[Result] = self.client.compute(dask.delayed(task)(*inputs, dask_key_name=key))
             return future
-        return self.client.submit(task, *inputs, *after, key=key, workers=on and [on])
+        return self.client.submit(task, *inputs, *after, key=key, workers=[on.address] if on else None)
 
-    def share(self, value: Any) -> Pending:
+    def share(self, value: Result) -> Future[Result]:
         """Send a large value to the workers once."""
         [future] = self.client.scatter([value], hash=False, broadcast=True, direct=self.in_process)
         return future  # type: ignore[no-any-return]
 
-    def result(self, future: Pending, watch: Callable[[], object] | None = None) -> Any:
-        """Wait for a task, calling `watch` a few times a second."""
-        done = threading.Event()
-        future.add_done_callback(lambda _: done.set())
-        while not done.wait(_TICK):
-            (watch or self.workers)()
+    def results(self, futures: Sequence[Future[Result]], watch: Callable[[], object] | None = None) -> list[Result]:
+        """Wait for tasks, and raise the first one's error if any failed. `watch` is called a few times a second."""
         try:
-            value = future.result()
+            values: list[Any] = self._await(self.client.gather(list(futures), asynchronous=True), watch or self.workers)
         except KilledWorker as error:
             raise OocoreError(f"Workers keep dying in {error.task}. They may need more memory.") from error
-        except CancelledError as error:
-            self.workers()
+        except concurrent.futures.CancelledError as error:
+            self.workers()  # If the whole cluster is gone, this says so.
             raise OocoreError(f"The cluster dropped a task: {error}") from error
-        if isinstance(value, Failure):
-            raise value.error
-        return value
+        for value in values:
+            if isinstance(value, Failure):
+                raise value.error
+        return values
+
+    def result(self, future: Future[Result], watch: Callable[[], object] | None = None) -> Result:
+        return self.results([future], watch)[0]
 
     def stream(
-        self, function: Callable[..., Result], items: Iterable[Any], *shared: Pending, ahead: int = 0
+        self, function: Callable[..., Result], items: Iterable[Any], *shared: Future[Any], ahead: int = 0
     ) -> Iterator[Result]:
-        """`function(item, *shared)` for each item, in order, with a bounded number under way."""
+        """Yield `function(item, *shared)` for each item, in order, with a bounded number of tasks under way."""
 
         def start(item: Any) -> Callable[[], Result]:
-            task = (function, item) if isinstance(item, Delayed) else (partial(function, item),)
-            return partial(self.result, self.submit(*task, *shared))
+            if isinstance(item, Delayed):
+                return partial(self.result, self.submit(function, item, *shared))
+            return partial(self.result, self.submit(partial(function, item), *shared))
 
         return pipelined(start, items, ahead or 2 * self.threads())
 
     def map(self, function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
-        """The same, for small results: one slow item does not hold up the rest."""
-        return list(self.stream(function, items, ahead=4096))
+        """Like `stream`, for results that are small enough to wait in any number."""
+        return list(self.stream(function, items, ahead=_SMALL_RESULTS_AHEAD))
 
     def map_shown(
         self, title: str, function: Callable[[Any], Result], items: Sequence[Any], sizes: Sequence[int], unit: str
     ) -> Iterator[Result]:
+        """Like `stream`, with a progress bar that each item advances by its size."""
         with self.progress.bar(title, sum(sizes), unit) as update:
-            done = 0
-            for size, result in zip(sizes, self.stream(function, items, ahead=256 + 4 * self.threads()), strict=True):
+            done, results = 0, self.stream(function, items, ahead=_SHOWN_RESULTS_AHEAD + 4 * self.threads())
+            for size, result in zip(sizes, results, strict=True):
                 done += size
                 update(done, "")
                 yield result
 
-    def check_visible(self, location: Location, mend: str = "Put it on storage that they share.") -> None:
-        """Name the workers that cannot see a file or folder."""
+    def check_visible(self, location: Location, hint: str = "Put it on storage that they share.") -> None:
+        """Raise an error that names any workers that cannot see a file or folder."""
         if not self.in_process and (blind := [name for name, seen in self.on_all(location.exists).items() if not seen]):
-            raise OocoreError(f"These workers cannot see {location.url}: {', '.join(blind)}. {mend}")
+            raise OocoreError(f"These workers cannot see {location.url}: {', '.join(blind)}. {hint}")
 
     def check_versions(self) -> None:
-        def version() -> str:  # Sent by value, for workers that cannot import oocore.
+        def version() -> str:  # A local function is sent by value, so it runs on workers that cannot import oocore.
             try:
                 return str(__import__("oocore").__version__)
             except ImportError:
@@ -166,6 +183,7 @@ class Cluster:
             raise OocoreError(f"The whole cluster needs oocore {__version__}, but {', '.join(others)}.")
 
     def on_all(self, function: Callable[[], Any]) -> dict[str, Any]:
+        """Call a function on each worker's event loop. Workers that cannot be reached are left out of the answers."""
         answers = self.client.run(function, on_error="return")
         for answer in answers.values():
             if isinstance(answer, OocoreError):
@@ -176,4 +194,10 @@ class Cluster:
         if self.client.status != "running":
             return
         with suppress(Exception):  # A lost cluster has nothing to release, and the first error matters more.
-            self.client.run(close_run, self.run, on_error="ignore")
+            self.client.run(close_session, self.id, on_error="ignore")
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    if isinstance(function, partial):
+        return _name_of(function.func)
+    return getattr(function, "__name__", type(function).__name__).strip("<>")

@@ -1,12 +1,14 @@
 """`oocore doctor`."""
 
 import platform
+from pkgutil import resolve_name
 from typing import Any
 
 import click
 
 from oocore.commands.flags import json_flag
 from oocore.commands.printing import print_facts, print_json
+from oocore.kinds import KINDS
 from oocore.version import __version__
 
 _PACKAGES = ("numpy", "numba", "dask", "distributed", "zarr", "numba-cuda", "pyarrow", "s3fs", "h5py", "gensim")
@@ -23,12 +25,8 @@ def doctor(as_json: bool) -> None:
     """
     from importlib import metadata
 
-    from dask.system import CPU_COUNT
-
-    from oocore.models.devices import check_kernels, kernels
-    from oocore.models.word2vec.learner import kernel_settings
-    from oocore.options import LDAOptions, Word2VecOptions
-    from oocore_kernels import lda
+    from oocore.cluster.dask_internals import CPU_COUNT
+    from oocore.training.devices import CpuOnly, check_kernels, kernels
     from oocore_kernels.cpu.simd import LANES
 
     facts: dict[str, Any] = {"oocore": __version__, "python": platform.python_version()}
@@ -37,8 +35,9 @@ def doctor(as_json: bool) -> None:
             facts[package] = metadata.version(package)
         except metadata.PackageNotFoundError:
             facts[package] = "not installed"
-    topics = lda.Settings(LDAOptions.topics, variational=False)
-    problem = check_kernels(kernel_settings(Word2VecOptions())) or check_kernels(topics)
+    defaults = (resolve_name(kind.estimator)()._kernel_settings() for kind in KINDS.values())
+    problems = (check_kernels(settings) for settings in defaults if not isinstance(settings, CpuOnly))
+    problem = next(filter(None, problems), None)
     facts |= {
         "cores": CPU_COUNT,
         "vector_bits": 32 * LANES,

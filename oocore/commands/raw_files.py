@@ -3,12 +3,15 @@
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import oocore
 from oocore.commands.printing import safe
+
+if TYPE_CHECKING:
+    from oocore.models.estimator import Estimator
 
 
 def converter_for(inputs: tuple[str, ...]) -> "Callable[..., oocore.Corpus] | None":
@@ -26,7 +29,7 @@ def converter_for(inputs: tuple[str, ...]) -> "Callable[..., oocore.Corpus] | No
 
 
 @contextmanager
-def corpus_for(model: "oocore.Word2Vec | oocore.LDA", path: str, work: Mapping[str, Any]) -> Iterator["oocore.Corpus"]:
+def corpus_for(model: "Estimator", path: str, work: Mapping[str, Any]) -> Iterator["oocore.Corpus"]:
     """The corpus at the path; or its text, tokenized as the model's was, in a temporary one."""
     if not (convert := converter_for((path,))):
         yield oocore.open_corpus(path)

@@ -1,7 +1,8 @@
 """`oocore train`."""
 
 import time
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,9 +11,12 @@ from oocore.commands.converting import summarize
 from oocore.commands.flags import flags
 from oocore.commands.printing import safe
 from oocore.commands.raw_files import converter_for
-from oocore.options import LDAOptions, Output, Replication, Training, Word2VecOptions, values
+from oocore.kinds import KINDS, ModelKind
+from oocore.options import Output, Training, values
 
-_inputs = click.argument("inputs", metavar="CORPUS", nargs=-1, required=True)
+if TYPE_CHECKING:
+    from oocore.models.estimator import Estimator
+    from oocore.store.location import Location
 
 
 @click.group()
@@ -25,49 +29,33 @@ def train() -> None:
     """
 
 
-@train.command()
-@_inputs
-@click.argument("model")
-@flags(Word2VecOptions, Replication, Training)
-def word2vec(inputs: tuple[str, ...], model: str, **options: Any) -> None:
-    """Train word vectors.
-
-    \b
-    Example:
-      oocore train word2vec news.zarr vectors.zarr --dim 300 --architecture cbow
-    """
-    _train(oocore.Word2Vec(**options), inputs, model)
+def _add_command(kind: ModelKind) -> None:
+    @train.command(kind.name, help=f"{kind.summary}\n\n\b\nExample:\n  oocore train {kind.name} {kind.example}")
+    @click.argument("inputs", metavar="CORPUS", nargs=-1, required=True)
+    @click.argument("model")
+    @flags(*map(resolve_name, kind.options), Training)
+    def command(inputs: tuple[str, ...], model: str, **options: Any) -> None:
+        _train(resolve_name(kind.estimator)(**options), inputs, model)
 
 
-@train.command()
-@_inputs
-@click.argument("model")
-@flags(LDAOptions, Training)
-def lda(inputs: tuple[str, ...], model: str, **options: Any) -> None:
-    """Train topics.
-
-    \b
-    Example:
-      oocore train lda news.zarr topics.zarr --topics 50 --holdout 0.05 --alpha learn
-    """
-    _train(oocore.LDA(**options), inputs, model)
+for _kind in KINDS.values():
+    _add_command(_kind)
 
 
-def _train(estimator: "oocore.Word2Vec | oocore.LDA", inputs: tuple[str, ...], model: str) -> None:
-    from oocore.models.checkpoints import discard, refuse_other_run
+def _train(estimator: "Estimator", inputs: tuple[str, ...], model: str) -> None:
     from oocore.store.location import Location
     from oocore.store.root import open_store, peek
     from oocore.store.staging import new_store
+    from oocore.training.checkpoints import discard
 
     began, target = time.monotonic(), Location.of(model)
     checkpoint = target.sibling(target.name + ".checkpoint")
     estimator.checkpoint = checkpoint.url
     # A run with --force that was stopped leaves the old model beside its own checkpoint.
     if estimator.resume and peek(target) and not (estimator.force and checkpoint.exists()):
-        stored = open_store(target, "word2vec", "lda").attributes
-        identity = estimator._identity(_corpus(estimator, inputs, target))
+        stored, corpus = open_store(target, *KINDS), _corpus(estimator, inputs, target)
         try:
-            refuse_other_run(target, stored, identity)
+            estimator._check_same_run(stored, corpus)
         except oocore.OocoreError:
             if not estimator.force:
                 raise
@@ -92,7 +80,7 @@ def _say(estimator: Output, message: str) -> None:
         click.echo(message, err=True)
 
 
-def _corpus(estimator: Training, inputs: tuple[str, ...], target: Any) -> "oocore.Corpus":
+def _corpus(estimator: Training, inputs: tuple[str, ...], target: "Location") -> "oocore.Corpus":
     """The corpus given; or raw files, converted with the default options to a place beside the model."""
     from oocore.store.root import peek
 

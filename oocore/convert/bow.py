@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from oocore.cluster.connecting import connect
-from oocore.cluster.session import Cluster
+from oocore.cluster.session import Session
 from oocore.convert.inputs import block_size, check_inputs_visible
 from oocore.convert.runs import write_matrix
 from oocore.corpus.core import Corpus
@@ -30,25 +30,25 @@ def convert_bow(input: Any, output: PathLike, **options: Any) -> Corpus:
             sources = find_sources(input, chosen.storage_options, new.draft.scratch, target)
             if len(sources) > 1:
                 raise OocoreError(f"{input} is {len(sources)} files, and bag-of-words must be one.")
-        with connect(chosen) as cluster:
-            check_inputs_visible(cluster, sources, new)
+        with connect(chosen) as session:
+            check_inputs_visible(session, sources, new)
             if sources:
-                matrix, words = _open_file(sources[0], chosen, cluster)
+                matrix, words = _open_file(sources[0], chosen, session)
             else:
                 matrix = csr.open_scipy(csr.as_counts(input))
                 words = _vocabulary(chosen, None, matrix.words, False)
-            write_matrix(cluster, new, matrix, words)
+            write_matrix(session, new, matrix, words)
     return Corpus(target)
 
 
-def _open_file(source: Source, options: BowFiles, cluster: Cluster) -> tuple[Matrix, list[str] | None]:
+def _open_file(source: Source, options: BowFiles, session: Session) -> tuple[Matrix, list[str] | None]:
     format, block = (
         bow.detect_format(source) if options.format == "auto" else options.format,
-        block_size([source], cluster),
+        block_size([source], session),
     )
     beside = vocabularies.find_vocabulary(source) if options.vocab is None else None
     if beside:
-        cluster.progress.say(f"Taking the words from {beside.name}.")
+        session.progress.say(f"Taking the words from {beside.name}.")
     if format in ("uci", "mm"):
         matrix = bow.open_triples(source, format, block)
         words = _vocabulary(options, beside, matrix.words, False)

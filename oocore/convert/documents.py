@@ -35,18 +35,18 @@ def convert_documents(documents: Any, output: PathLike, *, ids: Any = None, **op
         raise OocoreError("convert_documents takes many documents, or one column. For files, use convert_text.")
     target, with_ids = Location.of(output, chosen.storage_options), ids is not None
     reader = _ObjectReader(Columns(("text",), "id" if with_ids else None, chosen.skip_bad_records))
-    with new_store(target, "corpus", chosen.force) as new, connect(chosen) as cluster:
+    with new_store(target, "corpus", chosen.force) as new, connect(chosen) as session:
         job = Conversion.of(new, chosen)
-        check_inputs_visible(cluster, [], new)
+        check_inputs_visible(session, [], new)
         parts = (
             _lazy_parts(documents, ids) if dask.is_dask_collection(documents) else enumerate(_batches(documents, ids))
         )
         scans: list[Scan] = []
-        with cluster.progress.bar("Scanning", None, "documents") as update:
-            for scan in cluster.stream(job.scanner(reader, with_ids), parts):
+        with session.progress.bar("Scanning", None, "documents") as update:
+            for scan in session.stream(job.scanner(reader, with_ids), parts):
                 scans.append(scan)
                 update(sum(scan.documents for scan in scans), "")
-        job.finish(cluster, scans, with_ids, {"format": "python"})
+        job.finish(session, scans, with_ids, {"format": "python"})
     return Corpus(target)
 
 

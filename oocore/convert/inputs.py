@@ -1,18 +1,18 @@
 """What every conversion settles before it reads."""
 
-from oocore.cluster.session import Cluster
+from oocore.cluster.session import Session
 from oocore.formats.sources import Source
 from oocore.store.staging import NewStore
 
 
-def block_size(sources: list[Source], cluster: Cluster) -> int:
+def block_size(sources: list[Source], session: Session) -> int:
     """Large enough that blocks' vocabularies are small beside their tokens; small enough to keep all threads busy."""
-    return min(max(-(-sum(source.size for source in sources) // (2 * cluster.threads())), 2**20), 2**25)
+    return min(max(-(-sum(source.size for source in sources) // (2 * session.threads())), 2**20), 2**25)
 
 
-def check_inputs_visible(cluster: Cluster, sources: list[Source], new: NewStore) -> None:
+def check_inputs_visible(session: Session, sources: list[Source], new: NewStore) -> None:
     probe = new.draft.scratch / "probe"
     probe.write(b"")
-    cluster.check_visible(probe, "The output must be on storage that they share.")
+    session.check_visible(probe, "The output must be on storage that they share.")
     if sources:
-        cluster.check_visible(sources[0].location)
+        session.check_visible(sources[0].location)

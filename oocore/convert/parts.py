@@ -107,9 +107,9 @@ def _detect(first: Text, sources: list[Source], columns: Columns) -> str:
     if jsonl.looks_like_jsonl(head):
         return "jsonl"
     if _MARKUP.match(head):
-        mend = "Extract its text first, or pass --format lines to take the markup as words."
-        raise OocoreError(f"{first.source.name} is XML, HTML or RTF. {mend}")
+        hint = "Extract its text first, or pass --format lines to take the markup as words."
+        raise OocoreError(f"{first.source.name} is XML, HTML or RTF. {hint}")
     if looks_like_bag_of_words(head):
-        mend = "Use `oocore convert bow`, or pass --format lines to take the numbers as words."
-        raise OocoreError(f"{first.source.name} looks like a bag-of-words file. {mend}")
+        hint = "Use `oocore convert bow`, or pass --format lines to take the numbers as words."
+        raise OocoreError(f"{first.source.name} looks like a bag-of-words file. {hint}")
     return named or ("csv" if columns.names else "lines")

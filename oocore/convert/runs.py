@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oocore.cluster.resident import stop_if_closed
-from oocore.cluster.session import Cluster
+from oocore.cluster.session import Session
+from oocore.cluster.worker_state import stop_if_closed
 from oocore.errors import OocoreError
 from oocore.formats.bow import Matrix, Part
 from oocore.formats.text import END
@@ -61,10 +61,10 @@ class _Parsed(NamedTuple):
     filled: int
 
 
-def write_matrix(cluster: Cluster, new: NewStore, matrix: Matrix, words: list[str] | None) -> None:
+def write_matrix(session: Session, new: NewStore, matrix: Matrix, words: list[str] | None) -> None:
     draft, sizes = new.draft, [part.size for part in matrix.parts]
     parse = partial(parse_entries, draft.scratch, matrix.ordered)
-    parsed = list(cluster.map_shown("Parsing", parse, list(enumerate(matrix.parts)), sizes, "B"))
+    parsed = list(session.map_shown("Parsing", parse, list(enumerate(matrix.parts)), sizes, "B"))
     shifts = list(accumulate((part.lines for part in parsed), initial=0))
     runs = [run.shifted(shift) for part, shift in zip(parsed, shifts, strict=False) for run in part.runs]
     documents = matrix.documents or max(
@@ -73,7 +73,7 @@ def write_matrix(cluster: Cluster, new: NewStore, matrix: Matrix, words: list[st
     size = len(words) if words else matrix.words or max((run.words for run in runs), default=0)
     _check_claims(matrix, sum(part.entries for part in parsed), runs, documents, 0 if words else size)
     if any(before.last >= after.first for before, after in pairwise(runs)):
-        runs = _sorted(cluster, draft.scratch, runs)
+        runs = _sorted(session, draft.scratch, runs)
 
     *starts, entries = accumulate((run.entries for run in runs), initial=0)
     whole = all(run.dtype is np.int32 for run in runs)
@@ -83,15 +83,15 @@ def write_matrix(cluster: Cluster, new: NewStore, matrix: Matrix, words: list[st
     edges = pairwise([0, *(run.last[0] for run in runs[:-1]), documents])
     placed, pieces = list(zip(runs, starts, edges, strict=True)), []
     counts, spread = np.zeros(size, np.int64 if whole else np.float64), np.zeros(size, np.int64)
-    with cluster.progress.bar("Writing", entries, "entries") as update:
+    with session.progress.bar("Writing", entries, "entries") as update:
         for start, (written, used, sums, uses) in zip(
-            starts, cluster.stream(partial(write_entries, writer), placed), strict=True
+            starts, session.stream(partial(write_entries, writer), placed), strict=True
         ):
             pieces += written
             counts[used] += sums.astype(counts.dtype)
             spread[used] += uses
             update(start, "")
-    arrays = writer.finish(pieces, cluster.map)
+    arrays = writer.finish(pieces, session.map)
     arrays["words"] = draft.array("words", (size,), spill.TEXT).fill(
         lambda start, stop: np.array(words[start:stop] if words else list(map(str, range(start, stop))), spill.TEXT)
     )
@@ -104,8 +104,8 @@ def write_matrix(cluster: Cluster, new: NewStore, matrix: Matrix, words: list[st
 
 def _check_claims(matrix: Matrix, entries: int, runs: list[_Run], documents: int, unnamed_words: int) -> None:
     if matrix.text and entries != matrix.entries:
-        mend = "Is it cut off?" if entries < (matrix.entries or 0) else "Mend the header."
-        fault = f"the file ends after {entries:,} entries, but its header promises {matrix.entries:,}. {mend}"
+        hint = "Is it cut off?" if entries < (matrix.entries or 0) else "Mend the header."
+        fault = f"the file ends after {entries:,} entries, but its header promises {matrix.entries:,}. {hint}"
         raise matrix.text.error(END, fault)
     if not runs:
         raise OocoreError(f"{matrix.name} is empty: it has no count above zero.")
@@ -146,7 +146,7 @@ def parse_entries(scratch: Location, ordered: bool, part: tuple[int, Part]) -> _
     return _Parsed(runs, entries, lines, filled)
 
 
-def _sorted(cluster: Cluster, scratch: Location, runs: list[_Run]) -> list[_Run]:
+def _sorted(session: Session, scratch: Location, runs: list[_Run]) -> list[_Run]:
     """Cut the documents into ranges of similar size, and gather each range from the runs that reach into it."""
     sample = np.sort(np.concatenate([run.sample for run in runs]))
     cuts = [*np.unique(sample[:: _RUN_ENTRIES // _SAMPLE_STEP]).tolist(), max(run.last[0] for run in runs) + 1]
@@ -154,7 +154,7 @@ def _sorted(cluster: Cluster, scratch: Location, runs: list[_Run]) -> list[_Run]
     ranges = [
         (low, high, [run for run in bare if run.first[0] < high and run.last[0] >= low]) for low, high in pairwise(cuts)
     ]
-    merged = cluster.map_shown("Sorting", partial(sort_entries, scratch), ranges, np.diff(cuts).tolist(), "documents")
+    merged = session.map_shown("Sorting", partial(sort_entries, scratch), ranges, np.diff(cuts).tolist(), "documents")
     return [run for result in merged for run in result]
 
 

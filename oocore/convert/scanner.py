@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oocore.cluster.resident import stop_if_closed
+from oocore.cluster.worker_state import stop_if_closed
 from oocore.convert.tokenizer import Tokenizer
 from oocore.errors import OocoreError, excerpt
 from oocore.formats.records import Record, Tokens

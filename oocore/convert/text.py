@@ -23,14 +23,14 @@ def convert_text(inputs: PathLike | Iterable[PathLike], output: PathLike, **opti
         job = Conversion.of(new, chosen)
         sources = find_sources(inputs, chosen.storage_options, new.draft.scratch, target)
         reader = FileReader.for_sources(sources, chosen)
-        with connect(chosen) as cluster:
-            check_inputs_visible(cluster, sources, new)
+        with connect(chosen) as session:
+            check_inputs_visible(session, sources, new)
             if reader.columns.text and not chosen.column:
-                cluster.progress.say(f"Taking the text from the column {reader.columns.text[0]!r}.")
-            parts = reader.parts(sources, block_size(sources, cluster))
+                session.progress.say(f"Taking the text from the column {reader.columns.text[0]!r}.")
+            parts = reader.parts(sources, block_size(sources, session))
             sizes = [sum(span.size for span in part) for part in parts]
-            scans = cluster.map_shown(
+            scans = session.map_shown(
                 "Scanning", job.scanner(reader, reader.with_ids), list(enumerate(parts)), sizes, "B"
             )
-            job.finish(cluster, list(scans), reader.with_ids, {"format": reader.format, "columns": reader.columns.text})
+            job.finish(session, list(scans), reader.with_ids, {"format": reader.format, "columns": reader.columns.text})
     return Corpus(target)

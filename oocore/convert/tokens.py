@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oocore.cluster.session import Cluster
+from oocore.cluster.session import Session
 from oocore.convert.scanner import Block, Scan, Scanner
 from oocore.convert.tokenizer import Tokenizer
 from oocore.convert.vocabulary import Selection, merge_vocabularies
@@ -73,18 +73,18 @@ class Conversion:
     def scanner(self, read: Any, with_ids: bool) -> Callable[[Any], Scan]:
         return partial(scan_text, read, self.tokenizer, self.new.draft.scratch, with_ids)
 
-    def finish(self, cluster: Cluster, scans: list[Scan], with_ids: bool, origin: dict[str, Any]) -> None:
+    def finish(self, session: Session, scans: list[Scan], with_ids: bool, origin: dict[str, Any]) -> None:
         draft, blocks = self.new.draft, [block for scan in scans for block in scan.blocks]
         if not blocks:
             raise OocoreError("The input is empty: it has no documents.")
         _warn_of(scans, blocks)
-        merged = merge_vocabularies(cluster, draft, blocks, self.selection)
+        merged = merge_vocabularies(session, draft, blocks, self.selection)
         *first_documents, documents = accumulate((block.documents for block in blocks), initial=0)
         *first_tokens, tokens = accumulate(merged.tokens.tolist(), initial=0)
         writer = CorpusWriter.create(draft, documents, tokens, ids=spill.TEXT if with_ids else None)
         placed = list(map(_Placed, blocks, merged.mappings, first_documents, first_tokens))
-        results = cluster.map_shown("Writing", partial(write_tokens, writer), placed, merged.tokens.tolist(), "tokens")
-        arrays = writer.finish([piece for pieces in results for piece in pieces], cluster.map)
+        results = session.map_shown("Writing", partial(write_tokens, writer), placed, merged.tokens.tolist(), "tokens")
+        arrays = writer.finish([piece for pieces in results for piece in pieces], session.map)
         starts = accumulate((scan.documents for scan in scans), initial=0)
         files = [(name, first + row) for scan, first in zip(scans, starts, strict=False) for name, row in scan.sources]
         names, rows = np.array([name for name, _ in files], spill.TEXT), np.array([row for _, row in files], np.int64)

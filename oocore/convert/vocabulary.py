@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oocore.cluster.resident import stop_if_closed
-from oocore.cluster.session import Cluster
+from oocore.cluster.session import Session
+from oocore.cluster.worker_state import stop_if_closed
 from oocore.convert.scanner import BUCKETS, Block
 from oocore.errors import OocoreError
 from oocore.formats.word_lists import are_stop_words
@@ -51,9 +51,9 @@ class Merged(NamedTuple):
     mappings: list[list[tuple[Location, int, int]]]  # for each block, where its words' ids lie, in order of bucket
 
 
-def merge_vocabularies(cluster: Cluster, draft: Draft, blocks: list[Block], selection: Selection) -> Merged:
+def merge_vocabularies(session: Session, draft: Draft, blocks: list[Block], selection: Selection) -> Merged:
     words = sum(int(block.word_cuts[-1]) for block in blocks)
-    count = min(max(-(-words // _SHARD_WORDS), min(cluster.threads(), words // _WORTH_SHARING), 1), BUCKETS)
+    count = min(max(-(-words // _SHARD_WORDS), min(session.threads(), words // _WORTH_SHARING), 1), BUCKETS)
     edges = [[BUCKETS * shard // count, BUCKETS * (shard + 1) // count] for shard in range(count)]
     shards = [
         _Shard(
@@ -64,11 +64,11 @@ def merge_vocabularies(cluster: Cluster, draft: Draft, blocks: list[Block], sele
     ]
     sizes = np.array([[np.diff(block.word_cuts)[0] for block in shard.blocks] for shard in shards], np.int64)
     greatest = max(
-        cluster.map_shown("Merging words", partial(merge_words, selection), shards, sizes.sum(axis=1).tolist(), "words")
+        session.map_shown("Merging words", partial(merge_words, selection), shards, sizes.sum(axis=1).tolist(), "words")
     )
     bare = [shard._replace(blocks=[]) for shard in shards]
-    arrays = cluster.result(cluster.submit(partial(rank_words, draft, selection, bare)))
-    tokens = np.sum(cluster.map(assign_ids, shards), axis=0)
+    arrays = session.result(session.submit(partial(rank_words, draft, selection, bare)))
+    tokens = np.sum(session.map(assign_ids, shards), axis=0)
     if not tokens.sum():
         raise OocoreError(_why_empty(selection, greatest))
     stops = np.cumsum(sizes, axis=1)

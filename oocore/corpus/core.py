@@ -130,10 +130,10 @@ class Corpus:
         from oocore.cluster.connecting import connect  # Dask takes a second to import, and reading does not need it.
 
         partitions = _plan(self._store, partition_size)
-        with connect(checked(Work, options)) as cluster:
-            cluster.check_visible(self._store.location)
+        with connect(checked(Work, options)) as session:
+            session.check_visible(self._store.location)
             task, sizes = partial(map_partition, function, self._store), [part.entries for part in partitions]
-            return list(cluster.map_shown("Mapping", task, partitions, sizes, UNITS[self.kind]))
+            return list(session.map_shown("Mapping", task, partitions, sizes, UNITS[self.kind]))
 
     def export(self, path: PathLike, format: str = "uci", *, force: bool = False, storage_options: Any = None) -> None:
         """Write the counts as `uci` or `mm` (Matrix Market), and the words beside them in PATH.vocab."""

@@ -1,4 +1,4 @@
-"""Dividing a corpus into runs of documents with about the same number of entries."""
+"""Dividing a corpus into partitions with about the same number of entries."""
 
 import itertools
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from oocore.store.corpus import Documents, Partition, check_offsets
 from oocore.store.root import Store
 from oocore_kernels.arrays import Array
 from oocore_kernels.bags import count_words
-from oocore_kernels.word2vec import RUN
+from oocore_kernels.word2vec import SEGMENT
 
 _OFFSETS_AT_ONCE = 2**20
 _NO_COUNTS = np.zeros(0)
@@ -29,12 +29,12 @@ def plan(store: Store, size: int, most_documents: int = 2**18, cut_documents: bo
         crossing[-(first + 1) % most_documents :: most_documents] = True
         crossing[-1] |= first + len(crossing) == documents
         if cut_documents:  # A long document stands alone.
-            crossing[:-1] |= np.diff(offsets)[1:] > max(size, RUN)
+            crossing[:-1] |= np.diff(offsets)[1:] > max(size, SEGMENT)
         ends = np.flatnonzero(crossing) + 1
         cuts.update(zip((first + ends).tolist(), offsets[ends].tolist(), strict=True))
     if indptr.read(0, 1)[0] != 0 or cuts[documents] != entries:
         raise OocoreError(f"{store.location} is damaged: indptr does not span the entries. Convert it again.")
-    spans = _spans(list(cuts.items()), max(size, RUN) if cut_documents else entries)
+    spans = _spans(list(cuts.items()), max(size, SEGMENT) if cut_documents else entries)
     return [Partition(number, *span) for number, span in enumerate(spans)]
 
 

@@ -101,9 +101,9 @@ def _banner(text: Text, line: Piece) -> bool:
     """Whether entries have values."""
     banner = rb"\s*%%?matrixmarket\s+matrix\s+coordinate\s+(real|double|(unsigned-)?integer|pattern)\s+general\s*"
     if not (match := re.fullmatch(banner, line.data.lower())):
-        mend = "Write a sparse matrix, with symmetry='general'"
+        hint = "Write a sparse matrix, with symmetry='general'"
         found = excerpt(line.data.strip())
-        raise text.error(line.offset, f"expected a general coordinate Matrix Market file, not {found}. {mend}.")
+        raise text.error(line.offset, f"expected a general coordinate Matrix Market file, not {found}. {hint}.")
     return match[1] != b"pattern"
 
 

@@ -44,8 +44,8 @@ class Delimited:
         rows = [row for row in shape.rows if len(row) == len(shape.names)]
         sample = {name: [row[place] for row in rows] for place, name in enumerate(shape.names)}
         if self.header and (prose := [name for name in shape.names if len(name.split()) > 3]):
-            mend = "Pass --no-header if the file has none, or name the column with --column."
-            raise OocoreError(f"{text.source.name}: {excerpt(prose[0])} looks like data, not a column's name. {mend}")
+            hint = "Pass --no-header if the file has none, or name the column with --column."
+            raise OocoreError(f"{text.source.name}: {excerpt(prose[0])} looks like data, not a column's name. {hint}")
         return columns._replace(text=(guess_column(sample, columns.id, text.source.name),))
 
     def read(self, text: Text, columns: Columns) -> Iterator[Record]:
@@ -68,8 +68,8 @@ class Delimited:
                 line = reader.line_num + 1
         except csv.Error as fault:
             # Where the record ends is unknown, so it cannot be skipped.
-            mend = "If quotation marks are only text here, pass --quoting off."
-            raise OocoreError(f"{text.source.name}, line {line}: bad quoting ({fault}). {mend}") from None
+            hint = "If quotation marks are only text here, pass --quoting off."
+            raise OocoreError(f"{text.source.name}, line {line}: bad quoting ({fault}). {hint}") from None
 
     def _shape(self, text: Text, columns: Columns) -> _Shape:
         head = text.head(_SAMPLE_BYTES)

@@ -45,8 +45,8 @@ class Columns(NamedTuple):
     def refuse(self, fault: Exception, where: Callable[[], str] | str, id: Any = None) -> Record:
         """Raise, unless bad records are to be skipped."""
         if not self.skip_bad:
-            mend = "Mend it, or pass --skip-bad-records to keep it as an empty document."
-            raise OocoreError(f"{where if isinstance(where, str) else where()}: {fault}. {mend}") from None
+            hint = "Mend it, or pass --skip-bad-records to keep it as an empty document."
+            raise OocoreError(f"{where if isinstance(where, str) else where()}: {fault}. {hint}") from None
         return Record([], as_id(id), skipped=True)
 
 

@@ -136,10 +136,10 @@ class Text:
 
     def bad_byte(self, offset: int, byte: int, encoding: str = "utf-8") -> OocoreError:
         if byte == 0 and encoding == "utf-8":
-            mend = f"If it is UTF-16, pass --encoding utf-16-le.{self.source.way_around}"
-            return self.error(offset, f"a NUL byte, so this is not text. {mend}")
-        mend = "Name the file's encoding with --encoding (cp1252 is common), or pass --encoding-errors replace."
-        return self.error(offset, f"byte 0x{byte:02x} is not {encoding.upper()}. {mend}")
+            hint = f"If it is UTF-16, pass --encoding utf-16-le.{self.source.way_around}"
+            return self.error(offset, f"a NUL byte, so this is not text. {hint}")
+        hint = "Name the file's encoding with --encoding (cp1252 is common), or pass --encoding-errors replace."
+        return self.error(offset, f"byte 0x{byte:02x} is not {encoding.upper()}. {hint}")
 
     def _recoded(self, size: int) -> Iterator[bytes]:
         """The first bytes, without an error for a wrong encoding."""

@@ -66,8 +66,8 @@ def results(maker: Maker, orders: Iterable[Order], options: LoaderWork) -> Gener
 def _on_cluster(maker: Maker, orders: Iterable[Order], options: LoaderWork) -> Iterator[Any]:
     from oocore.cluster.connecting import connect  # Dask takes a second to import.
 
-    with connect(Work(client=options.client)) as cluster:
-        shared = cluster.share(maker)
+    with connect(Work(client=options.client)) as session:
+        shared = session.share(maker)
 
         def wait(task: Any) -> Any:
             deadline = time.monotonic() + options.timeout
@@ -76,9 +76,9 @@ def _on_cluster(maker: Maker, orders: Iterable[Order], options: LoaderWork) -> I
                 if time.monotonic() > deadline:
                     raise stuck(options.timeout)
 
-            return cluster.result(task, watch)[0]
+            return session.result(task, watch)[0]
 
         def submit(order: Order) -> Callable[[], Any]:
-            return partial(wait, cluster.submit(partial(make_batch, order), shared))
+            return partial(wait, session.submit(partial(make_batch, order), shared))
 
-        yield from pipelined(submit, orders, cluster.threads() * options.prefetch)
+        yield from pipelined(submit, orders, session.threads() * options.prefetch)

@@ -1,22 +1,21 @@
-"""What Word2Vec and LDA have in common as scikit-learn estimators."""
+"""What all models have in common as scikit-learn estimators."""
 
+import copy
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
+from functools import cached_property, partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from oocore.cluster.session import Cluster
+from oocore.cluster.session import Session
 from oocore.corpus.core import Corpus
-from oocore.errors import NotFittedError, OocoreError, OptionError
-from oocore.models.checkpoints import Checkpoints
-from oocore.models.devices import KernelSettings, choose_device, recruit
+from oocore.errors import NotFittedError, OocoreError, OptionError, warn
 from oocore.models.inference import Inference
-from oocore.models.training import Job, Run
 from oocore.options import PathLike, Training, values
 from oocore.pages import notebook_view
 from oocore.store.arrays import StoredArray
@@ -24,7 +23,13 @@ from oocore.store.location import Location
 from oocore.store.root import Store
 from oocore.store.spill import TEXT
 from oocore.store.staging import NewStore, new_store
+from oocore.training.devices import CpuOnly, KernelSettings
+from oocore.training.identity import Identity, Input, Options
+from oocore.training.run import Run, Trained, open_run
 from oocore_kernels.arrays import Array
+
+_PROVENANCE = ("model", "corpus", "options", "inputs", "picked")
+"""These attributes of a store say how its model was made. oocore 0.1.0 wrote no `inputs`."""
 
 
 def _plain(value: Any) -> Any:
@@ -33,21 +38,23 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if isinstance(value, np.bool_ | Real):
-        return (
-            bool(value) if isinstance(value, np.bool_) else int(value) if isinstance(value, Integral) else float(value)
-        )
-    return (
-        sorted(map(str, value))
-        if isinstance(value, Collection) and not hasattr(value, "vectors")
-        else f"<{type(value).__name__}>"
-    )
+    if isinstance(value, np.bool_):
+        return bool(value)
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, Integral) else float(value)
+    if isinstance(value, Collection) and not hasattr(value, "vectors"):
+        return sorted(map(str, value))
+    return f"<{type(value).__name__}>"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(Training, ABC):
+    """A subclass's `fit` trains an `Algorithm` within `_open_run`, and passes the result to `_take_run`."""
+
     _FORMAT: ClassVar[str]
+    """This is the name of the model's entry in `oocore.kinds`."""
     _OPTIONS: ClassVar[type]
+    """This dataclass has the options that decide the model."""
 
     if TYPE_CHECKING:
 
@@ -84,9 +91,9 @@ class Estimator(Training, ABC):
         losses = f"{first:.4f} to {last:.4f}, in {len(self.history_)} epochs on {self.device_}"
         return notebook_view(repr(self), {"words": len(self.words_), "loss": losses} | self._glimpse())
 
-    @abstractmethod
     def _glimpse(self) -> dict[str, str]:
-        """A few lines of what was learned."""
+        """A few lines of what was learned, for a notebook."""
+        return {}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return values(self, type(self))
@@ -96,6 +103,25 @@ class Estimator(Training, ABC):
             raise OptionError(f"{type(self).__name__} has no option {min(unknown)!r}.")
         vars(self).update(params)
         return self
+
+    def __sklearn_clone__(self) -> Self:
+        """An untrained estimator with the same options. It shares the client, and a pretrained model stays trained."""
+        return type(self)(**self.get_params())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle may outlive the cluster, so it has no client."""
+        return vars(self) | {"client": None}
+
+    def __copy__(self) -> Self:
+        return self._with_state(vars(self))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self._with_state(copy.deepcopy(self.__getstate__(), memo) | {"client": self.client})
+
+    def _with_state(self, state: dict[str, Any]) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(state)
+        return twin
 
     def __sklearn_is_fitted__(self) -> bool:
         return "history_" in vars(self)
@@ -133,25 +159,25 @@ class Estimator(Training, ABC):
     def _load(cls, store: Store) -> Self:
         attributes = store.attributes
         model = cls(**attributes["options"], storage_options=store.location.options or None)
-        model.words_, model.word_counts_ = (
-            store.arrays["words"].read_whole().tolist(),
-            store.arrays["word_counts"].read_whole(),
-        )
-        model._provenance = {name: attributes[name] for name in ("model", "corpus", "options", "picked")}
-        model.history_, model.device_, model.tokenizer_ = (
-            attributes[name] for name in ("history", "device", "tokenizer")
-        )
+        model.words_ = store.arrays["words"].read_whole().tolist()
+        model.word_counts_ = store.arrays["word_counts"].read_whole()
+        model._provenance = {name: attributes[name] for name in _PROVENANCE if name in attributes}
+        model.history_, model.device_ = attributes["history"], attributes["device"]
+        model.tokenizer_ = attributes["tokenizer"]
         model._take_arrays(store.arrays)
         return model
 
     @abstractmethod
-    def _inference(self, corpus: Corpus) -> Inference: ...
+    def _inference(self, corpus: Corpus) -> Inference:
+        """How the model gives each of the corpus's documents a row of numbers."""
 
     @abstractmethod
-    def _arrays(self) -> dict[str, Array | StoredArray]: ...
+    def _arrays(self) -> dict[str, Array | StoredArray]:
+        """The arrays to save, beside `words` and `word_counts`."""
 
     @abstractmethod
-    def _take_arrays(self, arrays: dict[str, StoredArray]) -> None: ...
+    def _take_arrays(self, arrays: dict[str, StoredArray]) -> None:
+        """Take back what `_arrays` saved."""
 
     def _corpus(self, source: Any) -> Corpus:
         if isinstance(source, str | os.PathLike):
@@ -160,37 +186,48 @@ class Estimator(Training, ABC):
             raise OocoreError(f"Expected a corpus, not {type(source).__name__}. oocore.convert_documents makes one.")
         return source
 
-    def _identity(self, corpus: Corpus) -> dict[str, Any]:
-        """What decides the model, and so must be the same when a run resumes."""
-        options = {name: _plain(value) for name, value in values(self, self._OPTIONS).items()}
+    def _kernel_settings(self) -> KernelSettings | CpuOnly:
+        """The settings with which a card's self-test must run this model's kernels."""
+        return CpuOnly(f"{type(self).__name__} has no CUDA kernel")
+
+    def _meaning(self, corpus: Corpus, options: Options) -> Options:
+        """The values that some options stand for. This is `Identity.meaning`."""
+        return {}
+
+    def _read_inputs(self, corpus: Corpus) -> list[Input]:
+        """Read the inputs that `fit` would pass to `_open_run`."""
+        return []
+
+    def _plain_options(self) -> dict[str, Any]:
+        return {name: _plain(value) for name, value in values(self, self._OPTIONS).items()}
+
+    def _identity(self, corpus: Corpus, inputs: Sequence[Input]) -> Identity:
         origin = {"fingerprint": corpus.fingerprint, "path": ascii(corpus.path)[1:-1], "words": corpus.n_words}
-        return {"model": self._FORMAT, "corpus": origin, "options": options}
+        return Identity(self._FORMAT, origin, self._plain_options(), partial(self._meaning, corpus), inputs)
 
-    @contextmanager
-    def _prepared(
-        self, cluster: Cluster, corpus: Corpus, settings: KernelSettings, beyond_cuda: str | None = None
-    ) -> Iterator[tuple[Checkpoints, str]]:
-        """The run's folder, and its device. The folder is removed if the run fails before it holds anything."""
-        checkpoints = Checkpoints(self, self._identity(corpus))
-        cluster.check_visible(corpus._store.location)
-        device = choose_device(cluster, self.device, settings, beyond_cuda)
+    def _open_run(self, session: Session, corpus: Corpus, inputs: Sequence[Input] = ()) -> AbstractContextManager[Run]:
+        return open_run(session, corpus._store, self, self._identity(corpus, inputs), self._kernel_settings())
+
+    def _take_run(self, trained: Trained, corpus: Corpus) -> None:
+        """Forget any earlier fit, and keep what all models record of theirs."""
+        for name in vars(self).keys() - self.get_params().keys():
+            if name.endswith("_") or isinstance(getattr(type(self), name, None), cached_property):
+                delattr(self, name)
+        self._provenance, self.history_ = trained.provenance, trained.history
+        self.device_, self.tokenizer_ = trained.device, corpus.tokenizer
+
+    def _check_same_run(self, store: Store, corpus: Corpus) -> None:
+        """Raise unless a saved model is from the run that `fit` would make on this corpus."""
         try:
-            checkpoints.open()
-            cluster.check_visible(checkpoints.label, "Pass checkpoint= a folder that they all share.")
-            yield checkpoints, device
-        except BaseException:
-            if checkpoints.latest is None:
-                cluster.close()
-                checkpoints.discard()
-            raise
+            inputs, unreadable = self._read_inputs(corpus), None
+        except OocoreError as error:  # A finished model does not need its inputs, so the user may have removed them.
+            inputs, unreadable = [], error
+        # A model may have replaced the very one that it started from.
+        inputs = [source for source in inputs if not self._names(source.options[0], store.location)]
+        self._identity(corpus, inputs).check(store, store.location)
+        if unreadable:
+            warn(f"{store.location} has these options, but what they name cannot be compared. {unreadable}")
 
-    def _train(
-        self, cluster: Cluster, corpus: Corpus, job: Job, checkpoints: Checkpoints, device: str
-    ) -> dict[str, Array]:
-        run = Run(cluster, job, checkpoints, self.checkpoint_every)
-        result = run.train(lambda: recruit(cluster, device))
-        for name in [name for name in vars(self) if name.endswith("_") or name == "wv"]:
-            delattr(self, name)
-        self._provenance = self._identity(corpus) | {"picked": checkpoints.picked}
-        self.history_, self.device_, self.tokenizer_ = run.position.history, device, corpus.tokenizer
-        return result
+    def _names(self, option: str, location: Location) -> bool:
+        value = getattr(self, option)
+        return isinstance(value, str | os.PathLike) and Location.of(value) == location

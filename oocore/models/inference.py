@@ -57,10 +57,10 @@ class Inference:
     def write(self, target: Location, options: Work, force: bool) -> None:
         documents, partitions = len(self.corpus.arrays["indptr"]) - 1, self.partitions()
         shape, with_ids = (documents, self.encoder.width), "ids" in self.corpus.arrays
-        with result_writer(target, self.encoder.name, shape, with_ids, force) as write, connect(options) as cluster:
-            cluster.check_visible(self.corpus.location)
-            with cluster.progress.bar("Inferring", documents, "documents") as show:
-                for rows in cluster.stream(infer_documents, partitions, cluster.share(self)):
+        with result_writer(target, self.encoder.name, shape, with_ids, force) as write, connect(options) as session:
+            session.check_visible(self.corpus.location)
+            with session.progress.bar("Inferring", documents, "documents") as show:
+                for rows in session.stream(infer_documents, partitions, session.share(self)):
                     write(rows)
                     show(rows.first + len(rows.values), "")
 

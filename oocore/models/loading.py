@@ -1,22 +1,22 @@
 """Opening saved models and vector files."""
 
 from collections.abc import Mapping
+from pkgutil import resolve_name
 from typing import Any
 
 from oocore.formats.sources import Source
 from oocore.formats.vectors import read_vectors
-from oocore.models.lda.estimator import LDA
-from oocore.models.word2vec.estimator import Word2Vec
+from oocore.kinds import KINDS
 from oocore.models.word2vec.vectors import WordVectors
 from oocore.options import PathLike
 from oocore.store.location import Location
 from oocore.store.root import open_store
 
 
-def load_model(path: PathLike, *, storage_options: Mapping[str, Any] | None = None) -> Word2Vec | LDA:
-    """A model that `save` or `oocore train` wrote. LDA's per-document weights stay on disk."""
-    store = open_store(Location.of(path, storage_options), "word2vec", "lda")
-    return Word2Vec._load(store) if store.format == "word2vec" else LDA._load(store)
+def load_model(path: PathLike, *, storage_options: Mapping[str, Any] | None = None) -> Any:
+    """The `Word2Vec` or `LDA` that `save` or `oocore train` wrote. LDA's per-document weights stay on disk."""
+    store = open_store(Location.of(path, storage_options), *KINDS)
+    return resolve_name(KINDS[store.format].estimator)._load(store)
 
 
 def load_vectors(path: PathLike, *, storage_options: Mapping[str, Any] | None = None) -> WordVectors:

@@ -114,10 +114,19 @@ class StoredArray:
     def read_whole(self) -> Array:
         """Also checks the digest, which notices sound chunks in the wrong place, and edits by other tools."""
         values = self.read()
+        self._check_digest(values)
+        return values
+
+    def read_into(self, target: Array) -> None:
+        """Do the same a chunk at a time, for an array that has its place in memory already."""
+        for start, stop in self.chunk_ranges():
+            target[start:stop] = self.read(start, stop)
+        self._check_digest(target)
+
+    def _check_digest(self, values: Array) -> None:
         digests = (chunk_digest(start // self.chunk_rows, values[start:stop]) for start, stop in self.chunk_ranges())
         if digest_text(sum(digests)) != self.digest:
             raise OocoreError(f"{self.store} is damaged: {self.name} does not hold the values that were written.")
-        return values
 
     def read_nearby(self, start: int, stop: int) -> Array:
         """The same as `read`, for callers that take small ranges one after another."""

@@ -6,14 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from oocore.errors import OocoreError
+from oocore.kinds import KINDS
 from oocore.store.arrays import StoredArray
 from oocore.store.location import Location
 from oocore.store.writing import Description
 
-VERSIONS = {"corpus": 1, "word2vec": 1, "lda": 1, "checkpoint": 1, "documents": 1, "table": 1}
-"""The newest version of each format."""
-
 MARKER = "zarr.json"
+
+
+def versions() -> dict[str, int]:
+    """The newest version of each format."""
+    models = {name: kind.version for name, kind in KINDS.items()}
+    return {"corpus": 1, "checkpoint": 2, "documents": 1, "table": 1} | models
 
 
 def _checksum(attributes: dict[str, Any]) -> str:
@@ -22,7 +26,7 @@ def _checksum(attributes: dict[str, Any]) -> str:
 
 def root_metadata(format: str, arrays: dict[str, Description], details: dict[str, Any], **foreign: Any) -> bytes:
     """The content of the root's marker. `foreign` are attributes for other tools."""
-    own = {"format": format, "version": VERSIONS[format], **details, "arrays": arrays}
+    own = {"format": format, "version": versions()[format], **details, "arrays": arrays}
     attributes = {"oocore": own | {"checksum": _checksum(own)}, **foreign}
     return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}, indent=1).encode()
 
@@ -59,8 +63,8 @@ def open_store(location: Location, *formats: str) -> Store:
             raise OocoreError(f"{location}: no such file or folder.")
         raise OocoreError(f"{location} is not an oocore store, or not a whole one. `oocore convert` makes a corpus.")
     format, version = str(attributes.get("format")), attributes.get("version")
-    if isinstance(version, int) and version > VERSIONS.get(format, 0):
-        known = f"up to version {VERSIONS[format]}" if format in VERSIONS else "no such format"
+    if isinstance(version, int) and version > versions().get(format, 0):
+        known = f"up to version {versions()[format]}" if format in versions() else "no such format"
         raise OocoreError(
             f"{location} has {format} format version {version}; this oocore reads {known}. Upgrade oocore."
         )
@@ -73,4 +77,6 @@ def open_store(location: Location, *formats: str) -> Store:
 
 
 def _described(format: str) -> str:
-    return {"word2vec": "a word2vec model", "lda": "an LDA model", "documents": "results"}.get(format, f"a {format}")
+    if format in KINDS:
+        return KINDS[format].noun
+    return "results" if format == "documents" else f"a {format}"

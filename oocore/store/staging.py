@@ -14,12 +14,11 @@ from typing import Any, BinaryIO
 import locket
 
 from oocore.errors import OocoreError
+from oocore.kinds import KINDS
 from oocore.store.lease import LEASE, leased
 from oocore.store.location import Location
 from oocore.store.root import MARKER, peek, root_metadata
 from oocore.store.writing import Description, Draft
-
-_MODELS = ["word2vec", "lda"]
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ def check_output(target: Location, format: str, force: bool) -> bool:
     attributes = peek(target)
     if attributes is None:
         raise OocoreError(f"{target} exists and is not an oocore store, so it stays. Choose another output.")
-    if attributes.get("format") not in (_MODELS if format in _MODELS else [format]):
+    if attributes.get("format") not in (list(KINDS) if format in KINDS else [format]):
         raise OocoreError(f"{target} holds another kind of store ({attributes.get('format')}). Choose another output.")
     if not target.local:
         raise OocoreError(f"{target} exists, and an object store cannot replace it safely, even with --force.")
@@ -90,8 +89,8 @@ def new_store(target: Location, format: str, force: bool = False, durable: bool 
 def new_file(target: Location, force: bool) -> Iterator[BinaryIO]:
     """Write a file, which appears when the block ends without an error."""
     if target.exists() and (not force or target.is_folder() or (target.local and not os.path.isfile(target.url))):
-        mend = "Only a file can be replaced." if force else "Pass --force to replace it."
-        raise OocoreError(f"{target} exists. {mend}")
+        hint = "Only a file can be replaced." if force else "Pass --force to replace it."
+        raise OocoreError(f"{target} exists. {hint}")
     if target.local:
         with _workshop(target) as (folder, final), target.access():
             with open(folder / "file", "wb") as file:

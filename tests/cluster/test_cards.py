@@ -11,20 +11,22 @@ pytestmark = pytest.mark.cuda
 RESTART = """
 import os, signal, sys, time
 import oocore
-from oocore.models import training
+from tests.runs import before_each_round
 
-def kill_a_worker(team, round, *arguments, begin=training.Team.begin):
-    if round.number == 2:
-        client = team.cluster.client
+killed = []
+
+def kill_a_worker(group, round):
+    if round.epoch == 1 and not killed:
+        client = group.session.client
         cards = client.run(os.getenv, "CUDA_VISIBLE_DEVICES")
         [address] = [address for address, card in cards.items() if card == "1"]
         os.kill(client.run(os.getpid)[address], signal.SIGKILL)
-        while len({worker.address for worker in team.cluster.workers()} - {address}) < 2:
+        killed.append(address)
+        while len({worker.address for worker in group.session.workers()} - {address}) < 2:
             time.sleep(0.1)
-    begin(team, round, *arguments)
 
-training.Team.begin = kill_a_worker
-oocore.LDA(topics=37, epochs=3, partition_size=500, device="cuda", processes=2).fit(sys.argv[1]).save(sys.argv[2])
+with before_each_round(kill_a_worker):
+    oocore.LDA(topics=37, epochs=3, partition_size=500, device="cuda", processes=2).fit(sys.argv[1]).save(sys.argv[2])
 """
 
 

@@ -1,17 +1,23 @@
+import copy
+import logging
 import os
-import threading
+import subprocess
+import sys
 import time
+import warnings
+from pathlib import Path
 
+import dask
 import psutil
 import pytest
 from distributed import Client, LocalCluster
 
 import oocore
 from oocore import OocoreError
-from oocore.cluster import ledger, resident
+from oocore.cluster import worker_state
 from oocore.cluster.connecting import connect
-from oocore.cluster.ledger import Ledger, Sums
 from oocore.options import Work
+from oocore.training import devices
 
 
 def listening():
@@ -20,19 +26,17 @@ def listening():
 
 
 @pytest.mark.parametrize("processes", [1, 2])
-def test_the_embedded_cluster_is_private_and_is_gone_afterwards(processes, monkeypatch):
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+def test_the_embedded_cluster_is_private_and_is_gone_afterwards(processes):
     before = listening()
-    with connect(Work(processes=processes, threads=1, progress=True)) as cluster:
+    with connect(Work(processes=processes, threads=1, progress=True)) as session:
         assert {address.ip for address in listening() - before} == {"127.0.0.1"}
-        address, pids = cluster.client.scheduler.address, set(cluster.client.run(os.getpid).values())
+        address, pids = session.client.scheduler.address, set(session.client.run(os.getpid).values())
         if processes == 1:
             assert address.startswith("inproc://")
         else:
             with pytest.raises((OSError, TypeError)):
                 Client(address.replace("tls", "tcp"), timeout=1)
     assert listening() <= before
-    assert "OMP_NUM_THREADS" not in os.environ
     assert not any(map(psutil.pid_exists, pids - {os.getpid()}))
 
 
@@ -45,23 +49,7 @@ def test_the_current_client_is_used_left_open_and_left_clean(themed):
         oocore.LDA(topics=2, epochs=2).fit(themed)
         assert len(client.get_events("oocore-loss")) >= 2
         assert not cluster.scheduler.plugins["oocore-ledger"].accounts
-        assert not resident._residences
-
-
-def test_the_ledger_counts_a_partition_once_and_forgets_old_attempts(client):
-    with connect(Work(client=client)) as cluster:
-        account = Ledger(cluster)
-
-        def report(attempt, partition, loss):
-            client.submit(ledger.report, cluster.run, attempt, 0, partition, Sums(loss, 2**40), pure=False).result()
-
-        account.open(1, plan := {"title": "", "epochs": 1, "entries": 1}, [], Sums())
-        report(1, 5, 100.0)
-        account.open(2, plan, [], Sums(0.25, 1))
-        for attempt, partition, loss in [(2, 0, 2.0**40), (2, 1, 0.5), (2, 1, 0.5), (1, 6, 100.0)]:
-            report(attempt, partition, loss)
-        assert account.total(0) == Sums(2**40 + 0.75, 2**41 + 1)
-        account.close("finished")
+        assert not worker_state._states
 
 
 def test_local_settings_are_refused_beside_a_scheduler_and_checked_without_one(themed):
@@ -72,13 +60,6 @@ def test_local_settings_are_refused_beside_a_scheduler_and_checked_without_one(t
     ]:
         with pytest.raises(OocoreError, match=message):
             oocore.Word2Vec(**options).fit(themed)
-
-
-def test_a_model_that_cannot_fit_is_refused_with_the_figures(convert):
-    corpus = convert(" ".join(f"w{number}" for number in range(100_000)))
-    for model, size in [(oocore.Word2Vec(dim=1000), "806.4 MB"), (oocore.LDA(topics=2000, threads=2), "6.4 GB")]:
-        with pytest.raises(OocoreError, match=f"100,000 words .* needs {size} .* has 500.0 MB"):
-            model.set_params(memory_limit="500MB").fit(corpus)
 
 
 def test_workers_with_another_version_or_no_view_of_the_corpus_are_named(themed, processes):
@@ -104,22 +85,54 @@ def test_workers_with_another_version_or_no_view_of_the_corpus_are_named(themed,
         processes.run(change, oocore.__version__, False, workers=[odd])
 
 
-def test_fits_in_several_threads_do_not_disturb_each_other(themed):
-    models = [oocore.LDA(topics=4, epochs=3, threads=1) for _ in range(3)]
-    threads = [threading.Thread(target=model.fit, args=[themed]) for model in models]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert models[0].history_ == models[1].history_ == models[2].history_
+def process_settings():
+    loggers = [logging.getLogger(f"distributed{name}") for name in ("", ".scheduler", ".worker", ".nanny")]
+    logs = {log.name: (log.level, [(handler, handler.level) for handler in log.handlers]) for log in loggers}
+    return {"dask": copy.deepcopy(dask.config.config), "filters": list(warnings.filters), **logs, **os.environ}
 
 
-def test_without_a_gpu_cuda_is_refused_with_the_mend_and_auto_uses_the_cpu(themed, client, monkeypatch):
-    from oocore.models import devices
+FITS_IN_THREADS = """
+import sys, time, oocore
+from concurrent.futures import ThreadPoolExecutor
+from tests.cluster.test_session import process_settings
 
+def fit(delay, processes=1):
+    time.sleep(delay)
+    return oocore.LDA(topics=4, epochs=2, threads=1, processes=processes, device="cpu").fit(sys.argv[1]).history_
+
+alone, before = fit(0), process_settings()
+for processes in ([1, 1, 1], [1, 1, 1], [2, 1, 2]):
+    with ThreadPoolExecutor(3) as pool:
+        for history in pool.map(fit, [0, 0.01, 0.05], processes):
+            assert abs(history[-1]["loss"] - alone[-1]["loss"]) < 1e-6
+    now = process_settings()
+    assert not (changed := [name for name in now | before if now.get(name) != before.get(name)]), changed
+"""
+
+
+def test_fits_in_several_threads_agree_and_leave_the_process_as_it_was(themed):
+    """It has a process of its own, because the other tests keep a cluster open."""
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    command = [sys.executable, "-c", FITS_IN_THREADS, themed.path]
+    subprocess.run(command, cwd=Path(__file__).parents[2], env=environment, check=True)
+
+
+def test_starting_a_cluster_gives_no_warning():
+    with warnings.catch_warnings(action="error", category=UserWarning), connect(Work(threads=1)) as session:
+        assert session.threads() == 1
+
+
+@pytest.fixture
+def broken_card(monkeypatch):
     monkeypatch.setattr(devices, "check_gpu", lambda: "the card's answer is wrong")
+
+
+def test_cuda_is_refused_with_the_reason_if_the_card_fails(themed, broken_card):
     with pytest.raises(OocoreError, match="--device cuda cannot be used: .*answer is wrong"):
         oocore.LDA(device="cuda").fit(themed)
+
+
+def test_auto_uses_the_cpu_with_a_warning_if_the_card_fails(themed, broken_card):
     with pytest.warns(oocore.OocoreWarning, match="Using the CPU, because .*answer is wrong"):
         assert oocore.LDA(epochs=1).fit(themed).device_ == "cpu"
 
@@ -130,8 +143,8 @@ def test_a_compile_on_a_worker_is_announced_once(processes, capsys):
 
         return numba.njit(lambda: 1)()
 
-    with connect(Work(client=processes, progress=True)) as cluster:
-        assert cluster.map(lambda _: compile_something(), range(4)) == [1] * 4
+    with connect(Work(client=processes, progress=True)) as session:
+        assert session.map(lambda _: compile_something(), range(4)) == [1] * 4
         said = ""
         assert any(time.sleep(0.1) or "Compiling" in (said := said + capsys.readouterr().err) for _ in range(100))
     assert (said + capsys.readouterr().err).count("Compiling") == 1

@@ -203,7 +203,7 @@ def test_a_terminal_gets_a_bar_with_the_rate_the_time_left_and_the_loss(themed, 
 
 def test_a_missing_extra_says_what_to_install(folder, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(oocore.OocoreError, match=r"pip install 'oocore\[parquet\]'"):
+    with pytest.raises(oocore.OocoreError, match="pip install 'pyarrow"):
         invoke("export", folder / "vectors", tmp_path / "out", "--format", "parquet")
     assert os.listdir(tmp_path) == []
 

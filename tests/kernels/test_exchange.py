@@ -6,8 +6,8 @@ import pytest
 from oocore_kernels.arrays import as_table, table
 from oocore_kernels.cpu import lda, replicas
 from oocore_kernels.cpu.tallies import Tally
-from oocore_kernels.cpu.topics import Model
-from oocore_kernels.lda import Bags, Settings, State
+from oocore_kernels.cpu.topics import TopicModel
+from oocore_kernels.lda import Bags, PartialSums, Settings, State
 
 
 def merged(base, deltas):
@@ -64,7 +64,9 @@ def test_a_word_in_millions_of_documents_keeps_its_count():
         np.arange(documents + 1), np.zeros(documents, np.int32), *np.split(np.full(documents, 0.6, "f"), [documents])
     )
     state = State(as_table(np.ones((2, 2))), table(0, 2), np.zeros((2, 16)))
-    model = Model(state, 0.1, False)
+    model = TopicModel(state, 0.1, False)
     model.prepare(np.ones(2), look_ahead=False)
-    list(lda.Pass(model, Settings(2, False, 1, 0.0, False), True).infer([(bags, table(documents, 2))] * batches))
+    one_pass = lda.Pass(model, Settings(2, False, 1, 0.0, False), PartialSums.zeros(2, 2))
+    list(one_pass.infer([(bags, table(documents, 2))] * batches))
+    one_pass.flush()
     np.testing.assert_allclose(state.tally[0, :2], 0.3 * documents * batches, rtol=1e-3)

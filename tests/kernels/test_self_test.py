@@ -1,6 +1,6 @@
 import pytest
 
-from oocore.models.devices import check_kernels
+from oocore.training.devices import check_kernels
 from oocore_kernels import lda, word2vec
 from tests.kernel_checks import MODES
 

@@ -6,7 +6,7 @@ from sklearn.decomposition import LatentDirichletAllocation
 
 import oocore
 from oocore import LDA, OocoreError
-from oocore.models.lda import job, prior
+from oocore.models.lda import prior
 from tests.samples import THEMES, matched, planted_topics, theme_of
 
 
@@ -60,14 +60,14 @@ def test_a_vb_step_is_scikit_learns_from_the_same_start(planted, client):
 
 
 @pytest.mark.parametrize("method", ["em", "vb"])
-def test_batch_results_do_not_depend_on_partitions_rounds_or_workers(planted, client, processes, monkeypatch, method):
+def test_batch_results_do_not_depend_on_partitions_rounds_or_workers(planted, client, processes, method):
     options = {"topics": 5, "method": method, "epochs": 10, "holdout": 0.1, "alpha": "learn"}
     models = [
         LDA(**options, threads=1).fit(planted[0]),
         LDA(**options, partition_size=700, client=client).fit(planted[0]),
     ]
-    monkeypatch.setattr(job, "PARTITIONS_PER_THREAD", 3)
-    models += [LDA(**options, partition_size=5000, client=workers).fit(planted[0]) for workers in (client, processes)]
+    # An epoch has 400 of these partitions, which is more than one round takes.
+    models += [LDA(**options, partition_size=100, client=workers).fit(planted[0]) for workers in (client, processes)]
     for model in models[1:]:
         np.testing.assert_allclose(model.topic_word_, models[0].topic_word_, atol=2e-5)
         np.testing.assert_allclose(model.alpha_, models[0].alpha_, rtol=1e-3)

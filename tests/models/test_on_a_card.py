@@ -8,8 +8,9 @@ import pytest
 
 import oocore
 from oocore import LDA, OocoreError, OocoreWarning, Word2Vec
-from oocore.models import training
-from oocore.models.lda import job as lda_job
+from oocore.models.lda.algorithm import LDAAlgorithm
+from tests.checkpoint_copies import position
+from tests.runs import before_each_round, interrupt, stop
 from tests.samples import purity, themed_documents
 
 pytestmark = pytest.mark.cuda
@@ -81,8 +82,8 @@ def test_lda_matches_the_cpu(corpus, name):
 
 def test_after_the_first_pass_neither_documents_nor_topics_cross_the_bus(corpus, watch, monkeypatch):
     later = []
-    monkeypatch.setattr(lda_job.LDAJob, "end_epoch", lambda *_: later.append(watch()))
-    monkeypatch.setattr(lda_job.LDAJob, "conclude", lambda *_: later.append(watch()) or interrupt())
+    monkeypatch.setattr(LDAAlgorithm, "after_epoch", lambda *_: later.append(watch()))
+    monkeypatch.setattr(LDAAlgorithm, "after_training", lambda *_: later.append(watch()) or interrupt())
     with pytest.raises(KeyboardInterrupt):
         topics("em", "cuda", epochs=3).fit(corpus)
     assert len(later[0].of("launch", "infer")) == 2 * 8
@@ -115,36 +116,17 @@ def test_a_corpus_that_does_not_fit_is_streamed_with_the_same_result(corpus, wat
     np.testing.assert_array_equal(streamed.doc_topic_.compute(), resident.doc_topic_.compute())
 
 
-def interrupt():
-    raise KeyboardInterrupt
-
-
-def stop_at_round(monkeypatch, number, action):
-    begin = training.Team.begin
-
-    def watched(team, round, *arguments):
-        if round.number == number:
-            action()
-        begin(team, round, *arguments)
-
-    monkeypatch.setattr(training.Team, "begin", watched)
-
-
 @pytest.mark.parametrize(("first", "second"), [("cpu", "cuda"), ("cuda", "cpu"), ("cuda", "cuda")])
 @pytest.mark.parametrize("name", ["word2vec", "em", "online"])
-def test_a_run_resumes_within_an_epoch_on_either_device(corpus, tmp_path, monkeypatch, name, first, second):
+def test_a_run_resumes_within_an_epoch_on_either_device(corpus, tmp_path, name, first, second):
     def make(device, **options):
         if name == "word2vec":
             return Word2Vec(sample=0, epochs=2, partition_size=600, device=device, threads=1, **options)
         return topics(name, device, epochs=3, threads=1, **options)
 
-    for module in ("lda", "word2vec"):
-        monkeypatch.setattr(f"oocore.models.{module}.job.PARTITIONS_PER_THREAD", 2)
     whole, options = make("cpu").fit(corpus), {"checkpoint": tmp_path / "run", "checkpoint_every": 0, "resume": True}
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        stop_at_round(patch, 7, interrupt)
-        make(first, **options).fit(corpus)
-    assert '"visited": 0' not in next((tmp_path / "run").glob("state-*/zarr.json")).read_text()
+    stop(make(first, **options), corpus, epoch=1, round_number=4)
+    assert position(tmp_path / "run") == (1, 3)
     resumed = make(second, **options).fit(corpus)
     assert resumed.device_ == second
     if name == "word2vec":
@@ -178,19 +160,18 @@ def test_memory_that_numba_has_yet_to_free_does_not_count_as_used(corpus, card, 
     assert Word2Vec(epochs=1, device="cuda").fit(corpus).device_ == "cuda"
 
 
-def test_running_out_of_memory_is_a_clear_error_that_keeps_the_checkpoint(corpus, tmp_path, monkeypatch, card):
+def test_running_out_of_memory_is_a_clear_error_that_keeps_the_checkpoint(corpus, tmp_path, card):
     options = {"checkpoint": tmp_path / "run", "resume": True, "epochs": 2}
-    allocate = card.DeviceArray.__init__
-    with (
-        monkeypatch.context() as patch,
-        pytest.raises(OocoreError, match="GPU ran out of memory .*OUT_OF_MEMORY.*--resume"),
-    ):
-        # From the second epoch on, every allocation is larger than the card.
-        stop_at_round(
-            patch,
-            2,
-            lambda: patch.setattr(card.DeviceArray, "__init__", lambda array, _, kind: allocate(array, 2**45, kind)),
-        )
+
+    def run_out_in_the_second_epoch(group, round):
+        def allocate_too_much(worker):
+            card.DeviceArray(2**45, np.uint8)
+
+        if round.epoch == 1:
+            group.wait([group.call(group.workers[0], allocate_too_much)])
+
+    message = "GPU ran out of memory .*OUT_OF_MEMORY.*--resume"
+    with before_each_round(run_out_in_the_second_epoch), pytest.raises(OocoreError, match=message):
         topics("em", "cuda", **options).fit(corpus)
     assert len(list((tmp_path / "run").glob("state-*"))) == 1
     assert_same_topics(topics("em", "cuda", **options).fit(corpus), topics("em", "cpu", epochs=2).fit(corpus))
@@ -199,15 +180,15 @@ def test_running_out_of_memory_is_a_clear_error_that_keeps_the_checkpoint(corpus
 FAILED_LAUNCH = """
 import sys
 from oocore.commands import main
-from oocore.models.word2vec.job import Word2VecJob
+from oocore.models.word2vec.algorithm import Word2VecAlgorithm
 from oocore_kernels.cuda.card import DeviceArray
 
-def lose_the_vectors(job, checkpoints, epoch):
-    from oocore.cluster.resident import _residences
-    [residence] = _residences.values()
-    residence.values["station"].learner._trainer._inputs.values.address += 2**30
+def lose_the_vectors(algorithm, epoch):
+    from oocore.cluster.worker_state import _states
+    [state] = _states.values()
+    state.model.model._trainer._inputs.values.address += 2**30
 
-Word2VecJob.end_epoch = lose_the_vectors
+Word2VecAlgorithm.after_epoch = lose_the_vectors
 main()
 """
 
@@ -224,7 +205,7 @@ def test_a_failed_launch_is_a_clear_error_that_keeps_the_checkpoint(corpus, on_n
 
 def test_a_process_whose_launch_failed_is_told_to_restart(on_new_card):
     code = """
-from oocore.models.devices import check_gpu
+from oocore.training.devices import check_gpu
 from oocore_kernels.cuda import card, topics
 topics.widen.launch(1, (9, 16), card.DeviceArray(1, "float32"), card.DeviceArray(1, "float64"))
 card.driver.cuCtxPushCurrent(card._context()), card.driver.cuCtxSynchronize()

@@ -14,8 +14,9 @@ import pytest
 import zarr
 
 import oocore
-from tests.checkpoint_copies import position
+from tests.checkpoint_copies import details, position
 from tests.release.recording import DOCUMENTS, LOADER, RUNS, estimator, results
+from tests.runs import stop
 from tests.samples import texts
 
 pytestmark = pytest.mark.usefixtures("in_sample")
@@ -97,3 +98,29 @@ def test_a_loader_resumes_from_its_state():
     recorded, loader = json.loads(Path("loader.json").read_text()), oocore.Loader("text", **LOADER)
     loader.load_state_dict(recorded["state"])
     assert [batch.tokens.tolist() for batch in loader] == recorded["rest"]
+
+
+def test_a_stop_word_file_that_the_release_did_not_record_is_trusted_with_a_warning():
+    with pytest.warns(oocore.OocoreWarning, match="did not record what --stop-words stop.txt held"):
+        estimator("stop-file", checkpoint="stop-file/stopped", resume=True).fit("text")
+
+
+@pytest.mark.parametrize("edited", ["the\nsky3\n", "the\n"], ids=["swapped", "removed"])
+def test_a_stop_word_file_that_the_statistics_show_to_be_edited_is_refused(edited):
+    Path("stop.txt").write_text(edited)
+    with pytest.raises(oocore.OocoreError, match="stop.txt has changed"):
+        resume("stop-file", "stopped")
+
+
+@pytest.mark.filterwarnings("error::oocore.OocoreWarning")
+@pytest.mark.parametrize("name", ["skipgram", "em"])
+def test_a_run_that_read_no_file_resumes_without_a_warning(name):
+    assert (
+        len(estimator(name, checkpoint=f"{name}/finished", resume=True).fit("text").history_) == RUNS[name][2]["epochs"]
+    )
+
+
+def test_a_resumed_run_that_is_stopped_again_still_finds_its_warm_weights():
+    stop(estimator("em", checkpoint="em/stopped", resume=True), "text", epoch=6)
+    assert details("em/stopped")["version"] == 2
+    assert_is_the_releases(resume("em", "stopped"), "em", 1e-3)

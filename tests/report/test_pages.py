@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import oocore
-from oocore.models import training
+from tests.runs import before_each_round
 from tests.samples import theme_of, themed_documents
 
 HOSTILE = "</script><img/src=x/onerror=window.attacked=1><!--"
@@ -79,19 +79,16 @@ def test_the_vectors_report_finds_the_models_neighbours(page, corpus, client, tm
     expect(page.locator("#neighbours")).to_contain_text("Not among")
 
 
-def test_the_dashboard_shows_a_run_as_it_goes_and_afterwards(page, corpus, processes, monkeypatch):
-    begin = training.Team.begin
-
-    def look(team, round, *arguments):
+def test_the_dashboard_shows_a_run_as_it_goes_and_afterwards(page, corpus, processes):
+    def look(group, round):
         if round.epoch == 3:
             page.goto(processes.dashboard_link.replace("status", "oocore"))
             expect(page.locator(".status").first).to_have_text(
                 re.compile(r"3.0 of 5 epochs · [\d.]+ [kM] words/s · 0:\d\d:\d\d left")
             )
-        begin(team, round, *arguments)
 
-    monkeypatch.setattr(training.Team, "begin", look)
-    model = oocore.LDA(topics=4, epochs=5, client=processes).fit(corpus)
+    with before_each_round(look):
+        model = oocore.LDA(topics=4, epochs=5, client=processes).fit(corpus)
     run = page.locator(".card").first
     expect(run).to_contain_text(re.compile(f"<img src=x>.*finished.*training {model.history_[-1]['loss']:.4f}"))
     assert set(run.locator(".bars td:first-child").all_text_contents()) == set(processes.nthreads())

@@ -1,5 +1,6 @@
 """Stores written by each format version still open whole. The samples are never regenerated."""
 
+import json
 import zipfile
 from pathlib import Path
 
@@ -7,7 +8,8 @@ import numpy as np
 import pytest
 
 import oocore
-from oocore.store.root import VERSIONS
+from oocore.store.root import versions
+from tests.checkpoint_copies import position
 from tests.samples import texts
 
 DOCUMENTS = ["sea ship sea sail", "", "farm cow hay farm", "ship sail sea"]
@@ -15,14 +17,19 @@ DOCUMENTS = ["sea ship sea sail", "", "farm cow hay farm", "ship sail sea"]
 
 @pytest.fixture
 def folder(tmp_path):
-    zipfile.ZipFile(Path(__file__).parent / "data" / "version-1.zip").extractall(tmp_path)
+    for sample in (Path(__file__).parent / "data").glob("*.zip"):
+        zipfile.ZipFile(sample).extractall(tmp_path)
     return tmp_path
 
 
 def test_every_format_version_has_a_sound_sample(folder):
-    assert set(VERSIONS.values()) == {1}
-    stores = [path.parent for path in folder.rglob("zarr.json") if '"oocore"' in path.read_text()]
-    assert (len(stores), [oocore.verify(store) for store in stores]) == (8, [[]] * 8)
+    roots = {
+        path.parent: json.loads(path.read_text())["attributes"].get("oocore") for path in folder.rglob("zarr.json")
+    }
+    stores = {store: (root["format"], root["version"]) for store, root in roots.items() if root}
+    every_version = {(name, version + 1) for name, newest in versions().items() for version in range(newest)}
+    assert set(stores.values()) == every_version
+    assert [fault for store in stores for fault in oocore.verify(store)] == []
 
 
 def test_corpora_and_tables_hold_what_was_written(folder, client):
@@ -36,20 +43,37 @@ def test_corpora_and_tables_hold_what_was_written(folder, client):
     assert oocore.MatrixTable.load(folder / "table").get().tolist() == [[1, 2], [3, 4]]
 
 
-def test_models_answer_and_go_on_training(folder, client):
-    lda, vectors = oocore.load_model(folder / "lda"), oocore.load_model(folder / "word2vec")
+def test_a_topic_model_answers(folder):
+    lda = oocore.load_model(folder / "lda")
     assert sorted(words[0][0] for words in lda.top_words(1)) == ["farm", "sea"]
     assert sorted(documents[0][0] for documents in lda.top_documents(1)) == ["01", "03"]
     np.testing.assert_allclose(lda.transform(folder / "text").compute(), lda.doc_topic_.compute(), atol=0.01)
-    options = {"dim": 3, "objective": "hierarchical", "sample": 0, "client": client}
-    np.testing.assert_array_equal(
-        oocore.Word2Vec(**options, pretrained=vectors, lr=0).fit(folder / "text").vectors_, vectors.vectors_
-    )
-    resumed = oocore.Word2Vec(**options, checkpoint=folder / "stopped", resume=True).fit(folder / "text")
-    assert [epoch["loss"] for epoch in resumed.history_] == pytest.approx(
-        [epoch["loss"] for epoch in vectors.history_], rel=1e-4
-    )
-    topics = oocore.LDA(topics=2, epochs=5, checkpoint=folder / "stopped-lda", resume=True, client=client).fit(
-        folder / "text"
-    )
-    np.testing.assert_allclose(topics.topic_word_, lda.topic_word_, atol=0.01)
+
+
+TREE = {"dim": 3, "objective": "hierarchical", "sample": 0}
+WARM = {"topics": 2, "epochs": 7, "warm_start": "on", "alpha": "learn", "stop_words": ["hay"]}
+CUT = {"partition_size": 3, "threads": 1, "device": "cpu"}
+
+
+def test_a_word2vec_model_goes_on_training(folder, client):
+    vectors = oocore.load_model(folder / "word2vec")
+    continued = oocore.Word2Vec(**TREE, client=client, pretrained=vectors, lr=0).fit(folder / "text")
+    np.testing.assert_array_equal(continued.vectors_, vectors.vectors_)
+
+
+@pytest.mark.parametrize(
+    ("model", "checkpoint", "result"),
+    [
+        (oocore.Word2Vec(**TREE), "stopped", "word2vec"),
+        (oocore.LDA(topics=2, epochs=5), "stopped-lda", "lda"),
+        (oocore.Word2Vec(**TREE, **CUT), "2/stopped-word2vec", "2/word2vec"),
+        (oocore.LDA(**WARM, **CUT), "2/stopped-lda", "2/lda"),
+    ],
+    ids=["word2vec 1", "lda 1", "word2vec 2", "lda 2"],
+)
+def test_a_checkpoint_resumes_to_the_model_that_was_stored_with_it(folder, client, model, checkpoint, result):
+    assert position(folder / checkpoint)[0] < model.epochs
+    model.set_params(client=client, checkpoint=folder / checkpoint, resume=True).fit(folder / "text")
+    stored, name = oocore.load_model(folder / result), "topic_word_" if "lda" in result else "vectors_"
+    assert model.history_ == [pytest.approx(epoch, rel=1e-3) for epoch in stored.history_]
+    np.testing.assert_allclose(getattr(model, name), getattr(stored, name), atol=0.01)

@@ -30,8 +30,8 @@ from oocore_kernels.cpu.simd import (
     zeros,
 )
 from oocore_kernels.cpu.tallies import count_terms
-from oocore_kernels.cpu.topics import Model
-from oocore_kernels.lda import DISCOUNT, FLOOR, Bags, Settings, Topics
+from oocore_kernels.cpu.topics import TopicModel
+from oocore_kernels.lda import DISCOUNT, FLOOR, Bags, PartialSums, Settings, Topics
 from oocore_kernels.pointers import Pointer, advance, pointer, prefetch
 
 _GROUP = 8
@@ -73,14 +73,16 @@ def stage(bags: Bags) -> Bags:
 class Pass:
     """One thread's passes over documents, with a model's topics fixed.
 
-    If `learning`, statistics go to the model's tally. If `learning_alpha`, the evidence for alpha is summed too.
+    With `sums`, the pass learns: its statistics collect there, and `flush` moves them to the model's tally. If
+    `learning_alpha`, the evidence for alpha collects there too.
     """
 
-    def __init__(self, model: Model, settings: Settings, learning: bool, learning_alpha: bool = False) -> None:
+    def __init__(
+        self, model: TopicModel, settings: Settings, sums: PartialSums | None = None, learning_alpha: bool = False
+    ) -> None:
         self._model, self._settings, self._learning_alpha = model, settings, learning_alpha
-        self._evidence = np.zeros(settings.topics + 1)
-        self._statistics = table(len(model.topics.means) * learning, settings.topics)
-        self._terms = np.zeros(len(self._statistics), np.int64)
+        self._learning = sums is not None
+        self._statistics, self._terms, self._evidence = sums or PartialSums.zeros(0, settings.topics)
 
     def infer(self, batches: Iterable[tuple[Bags, Array | None]]) -> Iterator[tuple[float, float]]:
         """Yields the loss of each batch's counts and of its held-out counts.
@@ -95,15 +97,16 @@ class Pass:
                 filled = gamma[token_counts(bags.indptr, bags.counts) > 0, :topics]
                 self._evidence += evidence(filled, self._model.alpha, variational)
             yield losses
-            if len(self._terms):
+            if self._learning:
                 count_terms(bags.words, self._terms)
                 self._model.absorb(self._statistics, self._terms, _MOST_TERMS)
-        if len(self._terms):
-            self._model.absorb(self._statistics, self._terms, 1)
 
-    def take_evidence(self) -> Array:
-        """The evidence for alpha since the last call."""
-        taken, self._evidence = self._evidence, np.zeros_like(self._evidence)
+    def flush(self) -> Array:
+        """Move all statistics to the model's tally. Clear the evidence for alpha, and return it."""
+        if self._learning:
+            self._model.absorb(self._statistics, self._terms, 1)
+        taken = self._evidence.copy()
+        self._evidence.fill(0)
         return taken
 
     def _infer_one(self, bags: Bags, gamma: Array) -> tuple[float, float]:

@@ -10,18 +10,17 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba import config, types
-from numba.core import codegen
+from numba import types
 from numba.extending import models, overload, register_model
 
 from oocore_kernels.arrays import LINE
 from oocore_kernels.compiling import primitive
+from oocore_kernels.numba_internals import cpu_features
 from oocore_kernels.pointers import INT32, call
 
 Vector: TypeAlias = Any
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-LANES = 16 if "+avx512f" in _FEATURES else 8
+LANES = 16 if "+avx512f" in cpu_features() else 8
 """Floats in a vector. LLVM splits a vector over two registers where they hold only four."""
 
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(INT32, LANES)

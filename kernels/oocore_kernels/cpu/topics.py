@@ -13,7 +13,7 @@ from oocore_kernels.lda import FLOOR, LEAST_MEAN, MOMENTUM, SOFTNESS, State, Top
 from oocore_kernels.pointers import pointer, row_of
 
 
-class Model:
+class TopicModel:
     """Updates a state in place. Passes on several threads may share it, between updates."""
 
     def __init__(self, state: State, eta: float, variational: bool) -> None:

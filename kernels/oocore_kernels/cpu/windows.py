@@ -6,7 +6,7 @@ from oocore_kernels.arrays import Array
 from oocore_kernels.compiling import inline, kernel
 from oocore_kernels.draws import draw_radius
 from oocore_kernels.pointers import Pointer, advance, pointer
-from oocore_kernels.word2vec import RUN, Batch, Settings
+from oocore_kernels.word2vec import SEGMENT, Batch, Settings
 
 # A window is a row of these: the index of its first centre among the kept tokens, the number of centres, the first
 # one's offset in the batch, the radius, and the range of kept tokens within it.
@@ -30,9 +30,9 @@ def _choose_windows(keep: Array, settings: Settings, batch: Batch, kept: Array, 
     tokens, count = 0, 0
     for document in range(len(batch.indptr) - 1):
         first_token, first_window, stop = tokens, count, batch.indptr[document + 1]
-        for run in range(batch.indptr[document], stop, RUN):
+        for segment in range(batch.indptr[document], stop, SEGMENT):
             joins = 0  # 1 if the last window has room for a second centre
-            for offset in range(run, min(run + RUN, stop)):
+            for offset in range(segment, min(segment + SEGMENT, stop)):
                 # Write always and advance only if the token stays, because a branch here could not be predicted.
                 word, window = pointer(batch.words)[offset], window_at(windows, count)
                 radius = draw_radius(batch.window_key, batch.position + offset, pointer(keep)[word], settings.window)

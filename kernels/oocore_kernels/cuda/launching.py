@@ -10,12 +10,12 @@ import numpy as np
 from cuda.bindings import driver
 from cuda.core import Linker, LinkerOptions, ObjectCode
 from numba import types
-from numba.core import event
 
 from oocore_kernels.arrays import Array
 from oocore_kernels.cuda import card, disk_cache
 from oocore_kernels.cuda.runtime import cuda
 from oocore_kernels.cuda.warp import WARP
+from oocore_kernels.numba_internals import compile_event
 
 _REGISTERS = 2**16
 """The registers of a multiprocessor, on every card."""
@@ -54,7 +54,7 @@ class Kernel:
     def _compile(self) -> bytes:
         capability = card.cards()[0].capability
         options = {"device": False, "abi": "numba", "fastmath": True, "opt": True, "debug": False}
-        with event.trigger_event("numba:compile"):
+        with compile_event():
             code, _ = cuda.compile(
                 self._function, self._parameters, cc=capability, output="ltoir", launch_bounds=self._bounds, **options
             )

@@ -18,9 +18,9 @@ from oocore_kernels.cuda.functions import digamma
 from oocore_kernels.cuda.launching import Kernel
 from oocore_kernels.cuda.pointers import Doubles, Float, Floats, Int, Ints, add_atomically, lane_of_row
 from oocore_kernels.cuda.runtime import cuda, device_function
-from oocore_kernels.cuda.topics import Model, Topics
+from oocore_kernels.cuda.topics import TopicModel, Topics
 from oocore_kernels.cuda.warp import WARP, has_column, take_next, warp_max, warp_sum
-from oocore_kernels.lda import DISCOUNT, FLOOR, Settings
+from oocore_kernels.lda import DISCOUNT, FLOOR, PartialSums, Settings
 
 
 class Options(NamedTuple):
@@ -39,28 +39,38 @@ class Results(NamedTuple):
 class Pass:
     """Passes over documents, with a model's topics fixed. Only one thread may run a model's passes at a time.
 
-    If `learning`, statistics go to the model's tally. If `learning_alpha`, the evidence for alpha is summed too.
+    With `sums`, the pass learns, and each launch moves its statistics to the model's tally. If `learning_alpha`, the
+    evidence for alpha collects in `sums`.
     """
 
-    def __init__(self, model: Model, settings: Settings, learning: bool, learning_alpha: bool = False) -> None:
+    def __init__(
+        self, model: TopicModel, settings: Settings, sums: PartialSums | None = None, learning_alpha: bool = False
+    ) -> None:
         self._model, self._topics, self._kernel = model, settings.topics, kernel_for(*settings[:2])
-        self._options = Options(settings.iterations, settings.tolerance, settings.warm, learning)
+        self._options = Options(settings.iterations, settings.tolerance, settings.warm, sums is not None)
         self._add_evidence = evidence_kernel(*settings[:2]) if learning_alpha else None
         self._evidence, self._queue = DeviceArray.zeros(settings.topics + 1, np.float64), DeviceArray(1, np.int32)
         self._feeder, self._own_gammas = Feeder(), DeviceArray(0, np.float32)
+        self._sums = sums or PartialSums.zeros(0, settings.topics)
+        if len(rows := np.flatnonzero(self._sums.terms)):  # A pass on the CPU was stopped here.
+            model.add_to_tally(rows, self._sums.statistics[rows, : self._topics])
+            self._sums.statistics[rows], self._sums.terms[rows] = 0, 0
 
     def infer(self, batches: Iterable[tuple[Documents, Array | None]]) -> Iterator[tuple[float, float]]:
         """Yields the loss of each batch's counts and of its held-out counts.
 
         A batch's table of gamma, with a row for each document, is filled. If it is None, gamma stays on the card.
         """
-        launches = (self._launch_for(documents, gamma) for documents, gamma in batches)
-        return ((float(losses[0]), float(losses[1])) for *_, losses in self._feeder.run(launches))
+        for *_, losses in self._feeder.run(self._launch_for(documents, gamma) for documents, gamma in batches):
+            yield float(losses[0]), float(losses[1])
+        if self._add_evidence:
+            self._sums.evidence[:] += self._evidence.download(np.empty(self._topics + 1))
+            self._evidence.clear()
 
-    def take_evidence(self) -> Array:
-        """The evidence for alpha since the last call."""
-        taken = self._evidence.download(np.empty(self._topics + 1))
-        self._evidence.clear()
+    def flush(self) -> Array:
+        """Clear the evidence for alpha, and return it. The statistics are in the model's tally already."""
+        taken = self._sums.evidence.copy()
+        self._sums.evidence.fill(0)
         return taken
 
     def _launch_for(self, documents: Documents, gamma: Array | None) -> Launch:

@@ -1,25 +1,25 @@
-"""The one place that imports numba-cuda, and the check that the driver and the compiler are there."""
+"""Importing numba-cuda, and the check that the driver and the compiler are there."""
 
 import os
 from collections.abc import Callable
 from typing import Any, cast
 
-import numpy as np
 from cuda import pathfinder
 from cuda.bindings import driver
 
 from oocore_kernels.compiling import Function
 from oocore_kernels.cuda import card
-from oocore_kernels.errors import CardError, CardMemoryError
+from oocore_kernels.errors import CardError, CardMemoryError, install_command
+from oocore_kernels.numba_internals import cuda_carray, prepare_for_numba_cuda
 
-# numba-cuda 0.30 cannot compile without this name, which NumPy 2.5 removed.
-vars(np).setdefault("row_stack", np.vstack)
+prepare_for_numba_cuda()
 
 from numba import config, cuda  # noqa: E402
 from numba.cuda.extending import intrinsic  # noqa: E402
-from numba.cuda.np.numpy_support import carray  # noqa: E402
 
-__all__ = ["carray", "compiler_libraries", "cuda", "device_function", "flush_pending_frees", "primitive", "problem"]
+__all__ = ["carray", "compiler_libraries", "cuda", "device_function", "primitive", "problem"]
+
+carray = cuda_carray()
 
 _LIBRARIES = {
     "nvvm": "NVVM, CUDA's compiler",
@@ -43,12 +43,6 @@ def compiler_libraries() -> list[str | None]:
     return [pathfinder.load_nvidia_dynamic_lib(name).abs_path for name in _LIBRARIES]
 
 
-def flush_pending_frees() -> None:
-    """numba-cuda puts off freeing the arrays that the user's own code has dropped, up to a fifth of the card."""
-    with cuda.gpus[0]:
-        cuda.current_context().memory_manager.deallocations.clear()
-
-
 def problem() -> str | None:
     """Why no kernel can run here, and what to do about it; or None."""
     if config.ENABLE_CUDASIM:
@@ -58,7 +52,7 @@ def problem() -> str | None:
     extra = driver.CUDA_VERSION // 1000
     try:
         if (version := card.driver_version())[0] < extra:
-            hint = "Update it" + (f", or install the cuda{version[0]} extra instead" if version[0] >= 12 else "")
+            hint = "Update it" + (f", or run {install_command(version[0])}" if version[0] >= 12 else "")
             return f"the driver supports CUDA {version[0]}.{version[1]}, but the cuda{extra} extra is installed. {hint}"
         card.cards()
     except CardError as error:
@@ -76,5 +70,5 @@ def problem() -> str | None:
         try:
             pathfinder.load_nvidia_dynamic_lib(name)
         except pathfinder.DynamicLibNotFoundError:
-            return f"the driver and the GPU work, but {description}, is missing. Install the cuda{extra} extra"
+            return f"the driver and the GPU work, but {description}, is missing. Run {install_command(extra)}"
     return None

@@ -9,6 +9,9 @@ import numpy as np
 from oocore_kernels import lda, word2vec
 from oocore_kernels.arrays import Array, as_table, padded
 from oocore_kernels.cuda import card, disk_cache
+from oocore_kernels.cuda import lda as cuda_lda
+from oocore_kernels.cuda import word2vec as cuda_word2vec
+from oocore_kernels.cuda.launching import Kernel
 from oocore_kernels.errors import WrongAnswerError
 
 _WORDS = 12
@@ -23,6 +26,13 @@ def check(settings: word2vec.Settings | lda.Settings) -> None:
         _check_once(lda.Settings(settings.topics, settings.variational, iterations=3))
     else:
         _check_once(settings)
+
+
+def main_kernel(settings: word2vec.Settings | lda.Settings) -> Kernel:
+    """The kernel that trains with these settings."""
+    if isinstance(settings, lda.Settings):
+        return cuda_lda.kernel_for(settings.topics, settings.variational)
+    return cuda_word2vec.kernel_for(settings)
 
 
 @cache
@@ -63,13 +73,14 @@ def _lda(settings: lda.Settings, device: str) -> dict[str, Array]:
     words = rng.permutation(_WORDS)[:10].astype(np.int32)
     bags = lda.Bags(np.array([0, 3, 3, 10]), words, *rng.integers(1, 9, (2, 10)).astype(np.float32))
     kernels = import_module(f"oocore_kernels.{device}.lda")
-    model = import_module(f"oocore_kernels.{device}.topics").Model(state, 0.1, settings.variational)
+    model = import_module(f"oocore_kernels.{device}.topics").TopicModel(state, 0.1, settings.variational)
     gamma = as_table(np.zeros((3, topics)))
     for _ in range(2):
         model.prepare(np.full(topics, 0.1), look_ahead=momentum)
-        one_pass = kernels.Pass(model, settings, learning=True, learning_alpha=True)
+        one_pass = kernels.Pass(model, settings, lda.PartialSums.zeros(_WORDS, topics), learning_alpha=True)
         [losses] = one_pass.infer([(kernels.stage(bags), gamma)])
+        evidence = one_pass.flush()
         model.add_to_tally(*model.take_tally(topics))
         model.update(0.0)
     model.synchronize()
-    return {"loss": np.array(losses), "documents' weights": gamma, "topics": counts, "alpha": one_pass.take_evidence()}
+    return {"loss": np.array(losses), "documents' weights": gamma, "topics": counts, "alpha": evidence}

@@ -29,7 +29,7 @@ class Shape(NamedTuple):
     stride: Int  # the padded number of topics
 
 
-class Model:
+class TopicModel:
     """A copy of the state on the card, where it stays from update to update."""
 
     def __init__(self, state: State, eta: float, variational: bool) -> None:

@@ -20,7 +20,7 @@ class Tokens(NamedTuple):
 
 
 class Kept(NamedTuple):
-    """The kept tokens of a run and of its margins, in shared memory."""
+    """The kept tokens of a segment and of its margins, in shared memory."""
 
     words: Ints
     offsets: Ints  # in the batch

@@ -1,4 +1,4 @@
-"""word2vec on a GPU: warps take runs of tokens from a queue, and draw subsampling and negatives themselves."""
+"""word2vec on a GPU: warps take segments of tokens from a queue, and draw subsampling and negatives themselves."""
 
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
@@ -29,7 +29,7 @@ from oocore_kernels.cuda.pointers import (
 from oocore_kernels.cuda.runtime import cuda, device_function
 from oocore_kernels.cuda.warp import own_columns, take_next, warp_sum
 from oocore_kernels.cuda.windows import Kept, Tokens, collect, list_contexts, noise_target
-from oocore_kernels.word2vec import MAX_INPUTS, MAX_TARGETS, RUN, Batch, Model, Settings
+from oocore_kernels.word2vec import MAX_INPUTS, MAX_TARGETS, SEGMENT, Batch, Model, Settings
 
 
 class Table(NamedTuple):
@@ -48,8 +48,8 @@ class Tree(NamedTuple):
     paths: Ints
 
 
-class Runs(NamedTuple):
-    bounds: Ints  # For each run, these are its document's start, its own start, and its document's end.
+class Segments(NamedTuple):
+    bounds: Ints  # For each segment, these are its document's start, its own start, and its document's end.
     number: Int
     queue: Ints
 
@@ -78,19 +78,19 @@ class Trainer:
         return ((float(sums[0]), float(sums[1])) for (sums,) in self._feeder.run(map(self._launch_for, batches)))
 
     def _launch_for(self, batch: Batch) -> Launch:
-        bounds = _run_bounds(batch.indptr)
+        bounds = _segment_bounds(batch.indptr)
         return Launch([batch.words, bounds], [np.zeros(2)], partial(self._start, batch, len(bounds)))
 
-    def _start(self, batch: Batch, runs: int, words: DeviceArray, bounds: DeviceArray, sums: DeviceArray) -> None:
+    def _start(self, batch: Batch, segments: int, words: DeviceArray, bounds: DeviceArray, sums: DeviceArray) -> None:
         self._queue.clear()
         self._kernel.launch(
-            min(self._warps, runs),
+            min(self._warps, segments),
             self._inputs,
             self._outputs,
             Noise(self._alias_table, len(self._host.noise), batch.noise_key),
             self._tree,
             Tokens(words, self._keep, batch.position, batch.window_key),
-            Runs(bounds, runs, self._queue),
+            Segments(bounds, segments, self._queue),
             Rates(batch.first_rate, (batch.last_rate - batch.first_rate) / max(len(batch.words), 1)),
             sums,
         )
@@ -106,12 +106,12 @@ class Trainer:
         self._outputs.values.upload(self._host.outputs)
 
 
-def _run_bounds(indptr: Array) -> Array:
-    pieces = -(-np.diff(indptr) // RUN)
+def _segment_bounds(indptr: Array) -> Array:
+    pieces = -(-np.diff(indptr) // SEGMENT)
     documents = np.repeat(np.arange(len(pieces)), pieces)
     within = np.arange(len(documents)) - (np.cumsum(pieces) - pieces)[documents]
     starts = indptr[documents]
-    return np.stack([starts, starts + within * RUN, indptr[documents + 1]], axis=1, dtype=np.int32)
+    return np.stack([starts, starts + within * SEGMENT, indptr[documents + 1]], axis=1, dtype=np.int32)
 
 
 @device_function
@@ -145,14 +145,21 @@ def _scatter(inputs: Table, shape: Any, contexts: Any, hidden: Any, scales: Any)
 def kernel_for(settings: Settings) -> Kernel:
     dim, window, negative, cbow, mean, hierarchical, paired = settings
     step, separate, shape = step_for(dim), not (paired or cbow or hierarchical), (dim, padded(dim))
-    most_tokens, most_contexts, hidden_size = RUN + 2 * window, 2 * window + 2, 4 * padded(dim) if cbow else 1
+    most_tokens, most_contexts, hidden_size = SEGMENT + 2 * window, 2 * window + 2, 4 * padded(dim) if cbow else 1
     centres_at_once, inputs_at_once = 2 if paired else 1, 1 if separate else MAX_INPUTS
     most_members, most_gradients = 2 * most_contexts, MAX_INPUTS * MAX_TARGETS
 
     def train(
-        inputs: Table, outputs: Table, noise: Noise, tree: Tree, tokens: Tokens, runs: Runs, rates: Rates, sums: Doubles
+        inputs: Table,
+        outputs: Table,
+        noise: Noise,
+        tree: Tree,
+        tokens: Tokens,
+        segments: Segments,
+        rates: Rates,
+        sums: Doubles,
     ) -> None:
-        # A run's own tokens start at place `window`.
+        # A segment's own tokens start at place `window`.
         kept = Kept(
             pointer(cuda.shared.array(most_tokens, int32)),
             pointer(cuda.shared.array(most_tokens, int32)),
@@ -173,22 +180,22 @@ def kernel_for(settings: Settings) -> Kernel:
             identity[3 * lane], identity[1 + lane] = float32(1), float32(0)
 
         while True:
-            run = take_next(runs.queue)
-            if run >= runs.number:
+            segment = take_next(segments.queue)
+            if segment >= segments.number:
                 return
             document_start, start, document_stop = (
-                runs.bounds[3 * run],
-                runs.bounds[3 * run + 1],
-                runs.bounds[3 * run + 2],
+                segments.bounds[3 * segment],
+                segments.bounds[3 * segment + 1],
+                segments.bounds[3 * segment + 2],
             )
-            stop = start + min(RUN, document_stop - start)
+            stop = start + min(SEGMENT, document_stop - start)
             before = collect(tokens, window, (start - 1, start - document_start, -1), window, kept, window - 1)
-            run_end = int32(window + collect(tokens, window, (start, stop - start, 1), RUN, kept, window))
-            after = collect(tokens, window, (stop, document_stop - stop, 1), window, kept, run_end)
-            first_token, last_token = int32(window - before), int32(run_end + after)
+            segment_end = int32(window + collect(tokens, window, (start, stop - start, 1), SEGMENT, kept, window))
+            after = collect(tokens, window, (stop, document_stop - stop, 1), window, kept, segment_end)
+            first_token, last_token = int32(window - before), int32(segment_end + after)
             loss, examples = float32(0), int32(0)
-            for centre in range(int32(window), run_end, int32(centres_at_once)):
-                pair, radius = int32(paired and int32(centre + 1) < run_end), kept.radii[centre]
+            for centre in range(int32(window), segment_end, int32(centres_at_once)):
+                pair, radius = int32(paired and int32(centre + 1) < segment_end), kept.radii[centre]
                 low = max(first_token, int32(centre - radius))
                 high = min(last_token, int32(centre + pair + 1 + radius))
                 count, word, offset = int32(high - low - 1 + pair), kept.words[centre], kept.offsets[centre]

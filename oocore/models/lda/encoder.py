@@ -8,13 +8,15 @@ import numpy as np
 from oocore.models.inference import Encoder
 from oocore_kernels.arrays import Array, as_table, table
 from oocore_kernels.cpu.lda import Pass
-from oocore_kernels.cpu.topics import Model
+from oocore_kernels.cpu.topics import TopicModel
 from oocore_kernels.lda import NOTHING_HELD, Bags, Settings, State
+
+_FINAL_ITERATIONS, _FINAL_TOLERANCE = 20, 3e-3
+"""Weights that are a result get more iterations than those that are only a step towards better topics."""
 
 
 def final_settings(topics: int, variational: bool, iterations: int) -> Settings:
-    """For weights that are a result, rather than a step towards better topics."""
-    return Settings(topics, variational, max(iterations, 20), 3e-3, False)
+    return Settings(topics, variational, max(iterations, _FINAL_ITERATIONS), _FINAL_TOLERANCE, warm=False)
 
 
 def proportions(gamma: Array, topics: int) -> Array:
@@ -31,16 +33,16 @@ class TopicEncoder(Encoder):
         return {name: value for name, value in vars(self).items() if name != "_model"}
 
     @cached_property
-    def _model(self) -> Model:
+    def _model(self) -> TopicModel:
         (statistics, alpha, eta), nothing = self._learned, table(0, self.width)
-        model = Model(State(as_table(statistics), nothing, nothing), eta, self._settings.variational)
+        model = TopicModel(State(as_table(statistics), nothing, nothing), eta, self._settings.variational)
         model.prepare(alpha, look_ahead=False)
         return model
 
     def fit(self, bags: Bags) -> tuple[Array, float]:
         """The documents' weights, and the summed loss of the held-out counts."""
         gamma = table(len(bags.indptr) - 1, self.width)
-        [(_, held_loss)] = Pass(self._model, self._settings, False).infer([(bags, gamma)])
+        [(_, held_loss)] = Pass(self._model, self._settings).infer([(bags, gamma)])
         return gamma, held_loss
 
     def encode(self, indptr: Array, words: Array, counts: Array) -> Array:

@@ -9,26 +9,31 @@ import dask.array
 import numpy as np
 
 from oocore.cluster.connecting import connect
-from oocore.cluster.session import Cluster
+from oocore.cluster.session import Session
 from oocore.convert.runs import write_matrix
 from oocore.corpus.core import Corpus
-from oocore.errors import OocoreError, OptionError, excerpt
+from oocore.errors import OocoreError, OptionError
 from oocore.formats.csr import as_counts, open_scipy
-from oocore.formats.word_lists import are_stop_words, stop_words
-from oocore.models.devices import recruit
 from oocore.models.estimator import Estimator
 from oocore.models.inference import Inference
-from oocore.models.lda import evaluation, ranking
+from oocore.models.lda import defaults, evaluation, ranking
+from oocore.models.lda.algorithm import LDAAlgorithm
+from oocore.models.lda.documents import has_ids_of
 from oocore.models.lda.encoder import TopicEncoder, final_settings
-from oocore.models.lda.job import LDAJob, pick
-from oocore.models.lda.learner import Setup
+from oocore.models.lda.options import LDAOptions
 from oocore.models.lda.start import candidates
+from oocore.models.lda.vocabulary import choose_words, words_input
+from oocore.models.lda.warm_start import WarmWeights
+from oocore.models.lda.worker import LDASetup
 from oocore.models.matching import match
-from oocore.options import LDAOptions, check
+from oocore.options import check
 from oocore.store.arrays import StoredArray
 from oocore.store.location import Location
+from oocore.store.root import Store
 from oocore.store.spill import TEXT
 from oocore.store.staging import new_store
+from oocore.training.identity import Input, Options
+from oocore.training.run import Run
 from oocore_kernels.arrays import Array
 from oocore_kernels.lda import Settings
 
@@ -55,79 +60,64 @@ class LDA(Estimator, LDAOptions):
         if self.patience and not self.holdout:
             raise OptionError("--patience watches the held-out loss, so it needs --holdout, such as 0.05.")
         source = as_counts(X) if _is_matrix(X) else self._corpus(X)
-        with connect(self) as cluster:
-            corpus = self._stored(cluster, source)
-            kept = self._choose_words(cluster, corpus)
-            settings = Settings(int(self.topics), self.method == "vb", tolerance=float(self.tolerance))
-            with self._prepared(cluster, corpus, settings) as (checkpoints, device):
-                threads = sum(worker.threads for worker in recruit(cluster, device))
-                picked = checkpoints.picked = checkpoints.picked or pick(
-                    self, corpus.n_entries, len(kept), threads, device
-                )
-                job = LDAJob(self._setup(corpus, kept, settings, picked, device, checkpoints.folder), self, picked)
-                state = self._train(cluster, corpus, job, checkpoints, device)
-        self._statistics, self.alpha_ = state["statistics"], state["alpha"]
-        self.words_, self.word_counts_, self._word_ids = (
-            [corpus.words[word] for word in kept],
-            corpus.word_counts[kept],
-            kept,
-        )
+        with connect(self) as session:
+            corpus = self._stored(session, source)
+            kept = choose_words(corpus, self.get_params(), self.storage_options, session.progress)
+            with self._open_run(session, corpus, [words_input(corpus, kept)]) as run:
+                trained = run.train(self._algorithm(run, corpus, kept))
+        self._take_run(trained, corpus)
+        self._statistics, self.alpha_, self._word_ids = trained.tables["statistics"], trained.tables["alpha"], kept
+        self.words_, self.word_counts_ = [corpus.words[word] for word in kept], corpus.word_counts[kept]
         self.dropped_words_ = [corpus.words[word] for word in np.delete(np.arange(corpus.n_words), kept)]
-        self._documents: dict[str, Any] = dict(job.documents.arrays)
+        self._documents: dict[str, Any] = dict(trained.stored)
         if _is_matrix(X):
             self._documents = {name: array.read() for name, array in self._documents.items()}
             self.doc_topic_ = self._documents["doc_topic"]
         return self
 
-    def _stored(self, cluster: Cluster, source: Any) -> Corpus:
+    def _stored(self, session: Session, source: Any) -> Corpus:
+        """The corpus itself, or a temporary one that holds a matrix."""
         if isinstance(source, Corpus):
             return source
         folder = Location.temporary()
-        cluster.check_visible(folder, "Convert the matrix with oocore.convert_bow, to storage that they share.")
+        session.check_visible(folder, "Convert the matrix with oocore.convert_bow, to storage that they share.")
         with new_store(folder / "matrix", "corpus") as new:
-            write_matrix(cluster, new, open_scipy(source), None)
+            write_matrix(session, new, open_scipy(source), None)
         return Corpus(folder / "matrix")
 
-    def _choose_words(self, cluster: Cluster, corpus: Corpus) -> Array:
-        default = "english" if corpus.kind == "tokens" else "none"
-        choice = default if isinstance(self.stop_words, str) and self.stop_words == "auto" else self.stop_words
-        dropped, spread = {}, corpus.document_counts
-        if stops := stop_words(choice, self.storage_options):
-            dropped["stop words"] = are_stop_words(corpus.words, stops)
-        if self.min_df is not None:
-            dropped["words below --min-df"] = spread < self.min_df * (corpus.n_documents if self.min_df < 1 else 1)
-        if self.max_df is not None:
-            dropped["words above --max-df"] = spread > self.max_df * (corpus.n_documents if self.max_df <= 1 else 1)
-        keep = np.ones(corpus.n_words, bool)
-        for kind, mask in dropped.items():
-            if (mask := mask & keep).any():
-                examples = ", ".join(excerpt(corpus.words[word]) for word in np.flatnonzero(mask)[:3])
-                share = corpus.word_counts[mask].sum() / corpus.word_counts.sum()
-                cluster.progress.say(f"Leaving out {mask.sum():,} {kind} ({examples}, ...): {share:.0%} of the tokens.")
-                keep &= ~mask
-        if not corpus.word_counts[keep].any():
-            raise OocoreError("The vocabulary is empty: --stop-words, --min-df and --max-df leave no words.")
-        return np.flatnonzero(keep).astype(np.int32)
-
-    def _setup(
-        self, corpus: Corpus, kept: Array, settings: Settings, picked: dict[str, Any], device: str, folder: Location
-    ) -> Setup:
-        picked["eta"] = float(self.eta or 1 / self.topics)
-        return Setup(
-            corpus._store,
-            kept,
-            float(corpus.word_counts[kept].sum()),
-            settings._replace(iterations=picked["iterations"], warm=picked["warm_start"] == "on"),
-            alpha=1 / self.topics if self.alpha in (None, "learn") else float(self.alpha),
+    def _algorithm(self, run: Run, corpus: Corpus, kept: Array) -> LDAAlgorithm:
+        threads, topics = sum(worker.threads for worker in run.workers()), int(self.topics)
+        picked = run.picked or defaults.pick(self._plain_options(), corpus.n_entries, len(kept), threads, run.device)
+        setup = LDASetup(
+            corpus=corpus._store,
+            word_ids=kept,
+            tokens=float(corpus.word_counts[kept].sum()),
+            settings=self._kernel_settings()._replace(iterations=picked["iterations"]),
+            alpha=1 / topics if self.alpha in (None, "learn") else float(self.alpha),
             learn_alpha=self.alpha == "learn",
             eta=picked["eta"],
             holdout=float(self.holdout),
             online=picked["update"] == "online",
             seed=int(self.seed),
-            device=device,
-            folder=folder,
-            candidates=candidates(corpus._store, int(self.topics), int(self.seed)),
+            device=run.device,
+            warm_weights=WarmWeights(run.files, topics) if picked["warm_start"] == "on" else None,
+            candidates=candidates(corpus._store, topics, int(self.seed)),
         )
+        return LDAAlgorithm(setup, self, picked, run.files)
+
+    def _kernel_settings(self) -> Settings:
+        return Settings(int(self.topics), self.method == "vb", tolerance=float(self.tolerance))
+
+    def _meaning(self, corpus: Corpus, options: Options) -> Options:
+        return defaults.resolve(corpus.n_entries, options)
+
+    def _read_inputs(self, corpus: Corpus) -> list[Input]:
+        return [words_input(corpus, choose_words(corpus, self.get_params(), self.storage_options))]
+
+    def _check_same_run(self, store: Store, corpus: Corpus) -> None:
+        super()._check_same_run(store, corpus)
+        if not has_ids_of(corpus._store, store.arrays):
+            raise OocoreError(f"{store.location} is from a corpus with other document ids. --force trains it again.")
 
     @property
     def eta_(self) -> float:
@@ -184,10 +174,10 @@ class LDA(Estimator, LDAOptions):
     def evaluate(self, X: Any, *, top: int = 10) -> dict[str, Any]:
         """`perplexity`, `npmi`, `umass` and `diversity` on a corpus or matrix, by each topic's `top` words."""
         source = self._own_columns(as_counts(X)) if _is_matrix(X) else self._corpus(X)
-        with connect(self) as cluster:
-            corpus = self._stored(cluster, source)
+        with connect(self) as session:
+            corpus = self._stored(session, source)
             own = Inference(self._encoder(), corpus._store, np.arange(corpus.n_words, dtype=np.int32))
-            return evaluation.evaluate(cluster, own if _is_matrix(X) else self._inference(corpus), self._top(top, 1.0))
+            return evaluation.evaluate(session, own if _is_matrix(X) else self._inference(corpus), self._top(top, 1.0))
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the held-out loss per token, so that scikit-learn's searches prefer the better model."""
@@ -206,7 +196,7 @@ class LDA(Estimator, LDAOptions):
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle outlives the temporary folder that holds an unsaved model's documents, so it takes them along."""
-        state = dict(vars(self))
+        state = super().__getstate__()
         if documents := state.get("_documents"):
             state["_documents"] = {name: array[:] for name, array in documents.items()}
             if not isinstance(state.get("doc_topic_"), np.ndarray):
@@ -232,13 +222,9 @@ class LDA(Estimator, LDAOptions):
         return counts
 
     def _encoder(self) -> TopicEncoder:
-        variational, iterations = (
-            self._provenance["options"]["method"] == "vb",
-            self._provenance["picked"]["iterations"],
-        )
-        return TopicEncoder(
-            self._statistics, self.alpha_, self.eta_, final_settings(len(self.alpha_), variational, iterations)
-        )
+        variational = self._provenance["options"]["method"] == "vb"
+        settings = final_settings(len(self.alpha_), variational, self._provenance["picked"]["iterations"])
+        return TopicEncoder(self._statistics, self.alpha_, self.eta_, settings)
 
     def _inference(self, corpus: Corpus) -> Inference:
         return Inference(self._encoder(), corpus._store, match(corpus, self.words_, self.tokenizer_))

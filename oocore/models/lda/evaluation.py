@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from oocore.cluster.session import Cluster
+from oocore.cluster.session import Session
 from oocore.errors import OocoreError
 from oocore.models.inference import Inference
 from oocore.models.lda.encoder import TopicEncoder
@@ -31,13 +31,13 @@ def score_partition(partition: Partition, inference: Inference, top: Array) -> t
     return loss, float(held.sum()), np.array([(present[:, chosen].T @ present[:, chosen]).toarray() for chosen in top])
 
 
-def evaluate(cluster: Cluster, inference: Inference, top: Array) -> dict[str, Any]:
+def evaluate(session: Session, inference: Inference, top: Array) -> dict[str, Any]:
     """`top` has each topic's top words, the heaviest first."""
     partitions, loss, tokens, together = inference.partitions(), 0.0, 0.0, np.zeros((*top.shape, top.shape[1]))
     documents = partitions[-1].stop_document
-    cluster.check_visible(inference.corpus.location)
-    with cluster.progress.bar("Scoring", documents, "documents") as show:
-        results = cluster.stream(score_partition, partitions, cluster.share(inference), cluster.share(top))
+    session.check_visible(inference.corpus.location)
+    with session.progress.bar("Scoring", documents, "documents") as show:
+        results = session.stream(score_partition, partitions, session.share(inference), session.share(top))
         for partition, result in zip(partitions, results, strict=True):
             loss, tokens, together = loss + result[0], tokens + result[1], together + result[2]
             show(partition.stop_document, "")

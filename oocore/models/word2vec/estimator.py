@@ -15,14 +15,17 @@ from oocore.formats.sources import Source
 from oocore.models.estimator import Estimator
 from oocore.models.inference import Encoder, Inference
 from oocore.models.matching import match
-from oocore.models.word2vec.job import Word2VecJob
-from oocore.models.word2vec.learner import Setup, kernel_settings
+from oocore.models.word2vec.algorithm import Word2VecAlgorithm
+from oocore.models.word2vec.options import Replication, Word2VecOptions
 from oocore.models.word2vec.start import choose_start
 from oocore.models.word2vec.vectors import WordVectors
-from oocore.options import Replication, Word2VecOptions, check, values
+from oocore.models.word2vec.worker import Word2VecSetup, kernel_settings
+from oocore.options import check, values
 from oocore.store.arrays import StoredArray
 from oocore.store.location import Location
 from oocore.store.root import open_store
+from oocore.training.devices import CpuOnly, KernelSettings
+from oocore.training.identity import Input, Options
 from oocore_kernels.arrays import Array
 from oocore_kernels.bags import token_counts
 
@@ -61,23 +64,32 @@ class Word2Vec(Estimator, Replication, Word2VecOptions):
         start = choose_start(corpus, self, self._pretrained())
         counts = np.bincount(start.rows, corpus.word_counts, len(start.words))
         options = replace(Word2VecOptions(**values(self, Word2VecOptions)), pretrained=None)
-        too_wide = (
-            f"its shared memory holds a --window of up to {_MOST_GPU_WINDOW}"
-            if self.window > _MOST_GPU_WINDOW
-            else None
-        )
-        settings = kernel_settings(options)
-        with connect(self) as cluster, self._prepared(cluster, corpus, settings, too_wide) as (checkpoints, device):
+        with connect(self) as session, self._open_run(session, corpus, [start.as_input()]) as run:
             if start.inputs:
                 known = np.isin(start.rows, start.inputs.rows).sum()
-                cluster.progress.say(f"{known:,} of the corpus's {corpus.n_words:,} words have pretrained vectors.")
-            setup = Setup(corpus._store, options, device, start.rows, counts, start.tree, start.inputs, start.outputs)
-            job = Word2VecJob(cluster, setup, self, checkpoints.picked)
-            state = self._train(cluster, corpus, job, checkpoints, device)
+                session.progress.say(f"{known:,} of the corpus's {corpus.n_words:,} words have pretrained vectors.")
+            given = start.tree, start.inputs, start.outputs
+            setup = Word2VecSetup(corpus._store, options, run.device, start.rows, counts, *given)
+            trained = run.train(Word2VecAlgorithm(run, setup, self))
+        self._take_run(trained, corpus)
         self.words_, self.word_counts_, self._tree = list(start.words), start.counts.copy(), start.tree
-        self.vectors_: Array = state["vectors"]
-        self.output_vectors_: Array = state["output_vectors"]
+        self.vectors_: Array = trained.tables["vectors"]
+        self.output_vectors_: Array = trained.tables["output_vectors"]
         return self
+
+    def _kernel_settings(self) -> KernelSettings | CpuOnly:
+        if self.window > _MOST_GPU_WINDOW:
+            return CpuOnly(f"its shared memory holds a --window of up to {_MOST_GPU_WINDOW}")
+        return kernel_settings(self)
+
+    def _meaning(self, corpus: Corpus, options: Options) -> Options:
+        unused = ["negative", "noise_exponent", "share_negatives"] if options["objective"] == "hierarchical" else []
+        if options["architecture"] == "skipgram":
+            unused.append("combine")
+        return dict.fromkeys(unused) | {"final_lr": min(options["final_lr"], options["lr"])}
+
+    def _read_inputs(self, corpus: Corpus) -> list[Input]:
+        return [choose_start(corpus, self, self._pretrained()).as_input()]
 
     @cached_property
     def wv(self) -> WordVectors:

@@ -1,5 +1,6 @@
 """Where training starts from: a corpus's vocabulary alone, a vector file, or an earlier model."""
 
+import json
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +10,16 @@ from oocore.errors import OocoreError, OptionError, warn
 from oocore.formats.sources import Source
 from oocore.formats.vectors import read_vectors
 from oocore.models.matching import rows_for
-from oocore.options import Word2VecOptions
+from oocore.models.word2vec.options import Word2VecOptions
 from oocore.store.corpus import read_entries
+from oocore.store.root import Store
+from oocore.training.identity import Input, digest
 from oocore_kernels.arrays import Array
 from oocore_kernels.word2vec import grafted_tree, huffman_tree
 
 _TOKENS_FOR_TIES = 2**23
+"""Only so many tokens are read to find where the words first occur."""
+_NOT_PRETRAINED = "none"
 
 
 class Given(NamedTuple):
@@ -27,10 +32,25 @@ class Given(NamedTuple):
 class Start(NamedTuple):
     words: list[str]
     counts: Array
-    rows: Array  # the model's row for each word of the corpus
+    rows: Array
+    """This has the model's row for each word of the corpus."""
     tree: Array | None
     inputs: Given | None = None
     outputs: Given | None = None
+
+    def as_input(self) -> Input:
+        """What the pretrained vectors come to. Those of words that the model does not have play no part in it."""
+        if self.inputs is None:
+            found = _NOT_PRETRAINED
+        else:
+            spellings = np.frombuffer(json.dumps(self.words).encode(), np.uint8)
+            tree = [] if self.tree is None else [self.tree]
+            found = digest(spellings, self.counts, *self.inputs, *(self.outputs or []), *tree)
+        return Input("pretrained vectors", ["pretrained", "pretrained_outputs"], found, _recover_digest)
+
+
+def _recover_digest(store: Store) -> str | None:
+    return _NOT_PRETRAINED if store.attributes["options"]["pretrained"] is None else None
 
 
 def choose_start(corpus: Corpus, options: Word2VecOptions, source: Any) -> Start:

@@ -18,7 +18,7 @@ class Handle(NamedTuple):
 
 
 def host_identity() -> str:
-    """The same for processes that can share memory."""
+    """A text that is the same for processes that can share memory."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{boot} {os.stat('/proc/self/ns/pid').st_ino} {os.getuid()}"
@@ -27,7 +27,7 @@ def host_identity() -> str:
 
 
 def create(size: int) -> tuple[Array, Handle]:
-    """Zeroed bytes. Others can attach while this array lives. Raises OSError if there is no room."""
+    """Make zeroed bytes, to which others can attach while this array lives. Raise OSError if there is no room."""
     name = f"oocore-{uuid.uuid4().hex}"
     descriptor = os.memfd_create(name)
     try:

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import os
 from collections import defaultdict
+from collections.abc import Hashable
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -13,12 +14,20 @@ from typing import Any, NamedTuple, TypeAlias
 
 from distributed import WorkerPlugin
 
-from oocore.cluster.session import Cluster, Worker
+from oocore.cluster.session import Session, Worker
 from oocore.errors import OocoreError, size_text, warn
-from oocore_kernels import lda, word2vec
-from oocore_kernels.errors import CardMemoryError, WrongAnswerError
+from oocore_kernels.errors import CardMemoryError, WrongAnswerError, install_command
+from oocore_kernels.numba_internals import flush_pending_cuda_frees
 
-KernelSettings: TypeAlias = word2vec.Settings | lda.Settings
+KernelSettings: TypeAlias = Hashable
+"""The settings of a model's kernels, which `oocore_kernels.cuda.self_test` must know."""
+
+
+class CpuOnly(NamedTuple):
+    """It stands in for the settings when a model has no CUDA kernel for its options."""
+
+    reason: str
+
 
 _DRIVER = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 _NO_DRIVER = "no NVIDIA driver was found. Install one, or use --device cpu"
@@ -29,21 +38,21 @@ def kernels(device: str, model: str) -> Any:
 
 
 def check_gpu() -> str | None:
-    """Why this process cannot use a GPU, and what to do about it; or None."""
+    """Return why this process cannot use a GPU and what to do about it, or None if it can."""
     try:
         ctypes.CDLL(_DRIVER)
     except OSError:
         return _NO_DRIVER
     if find_spec("numba_cuda") is None:
-        return "numba-cuda is not installed. Install oocore with its cuda13 extra, or cuda12 for an older driver"
+        return f"numba-cuda is not installed. Run {install_command(13)}, or for an older driver {install_command(12)}"
     try:
         return kernels("cuda", "runtime").problem()  # type: ignore[no-any-return]
     except Exception as error:  # Mismatched libraries fail in many ways.
-        return f"CUDA did not start ({type(error).__name__}: {error}). Install the extra again"
+        return f"CUDA did not start ({type(error).__name__}: {error}). Run {install_command(13)} in a new environment"
 
 
 def check_kernels(settings: KernelSettings) -> str | None:
-    """The same, after a self-test of the kernels for these settings."""
+    """Like `check_gpu`, but it also runs a self-test of the kernels for these settings."""
     if problem := check_gpu():
         return problem
     try:
@@ -75,19 +84,15 @@ async def _try_card_aside(settings: KernelSettings) -> _Finding:
 
 
 def check_card(device: str, settings: KernelSettings, needs: int, model: str) -> None:
-    """On a worker, before a model goes to its card. The worker may have joined since the device was chosen."""
+    """Refuse a model that this worker's card cannot take. The worker may have joined since the device was chosen."""
     if device != "cuda":
         return
     if problem := check_kernels(settings):
         raise OocoreError(f"A worker cannot train on its GPU: {problem}.")
-    if isinstance(settings, lda.Settings):
-        kernel = kernels("cuda", "lda").kernel_for(settings.topics, settings.variational)
-    else:
-        kernel = kernels("cuda", "word2vec").kernel_for(settings)
-    card = kernels("cuda", "card")
+    kernel, card = kernels("cuda", "self_test").main_kernel(settings), kernels("cuda", "card")
     if (needs := needs + kernel.local_memory + card.RESERVE) > card.memory()[0]:
         gc.collect()  # An earlier model may be garbage that still holds its memory.
-        kernels("cuda", "runtime").flush_pending_frees()
+        flush_pending_cuda_frees()
     if needs > (free := card.memory()[0]):
         figures = f"needs {size_text(needs)} on the GPU, which has {size_text(free)} free"
         hint = "Make it smaller" if free > card.RESERVE else "No model fits: stop other programs that use the card"
@@ -110,7 +115,7 @@ class _DealCards(WorkerPlugin):
 
 
 def _visible_cards() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES would name them. Counting them makes no context, so it takes none of their memory."""
+    """The cards, as CUDA_VISIBLE_DEVICES would name them. Counting makes no context, so it takes no card memory."""
     count = ctypes.c_int()
     with suppress(OSError):
         driver = ctypes.CDLL(_DRIVER)
@@ -120,22 +125,22 @@ def _visible_cards() -> list[str]:
     return visible.split(",")[: count.value] if visible else list(map(str, range(count.value)))
 
 
-def choose_device(cluster: Cluster, asked: str, settings: KernelSettings, beyond_cuda: str | None = None) -> str:
-    """`beyond_cuda` says which option the CUDA kernels cannot take, if any."""
-    if beyond_cuda and asked == "cuda":
-        raise OocoreError(f"--device cuda cannot be used: {beyond_cuda}.")
-    if asked == "cpu" or beyond_cuda:
+def choose_device(session: Session, asked: str, settings: KernelSettings | CpuOnly) -> str:
+    """Return `cuda` if every worker's card passes its test, and otherwise `cpu`."""
+    if isinstance(settings, CpuOnly) and asked == "cuda":
+        raise OocoreError(f"--device cuda cannot be used: {settings.reason}.")
+    if isinstance(settings, CpuOnly) or asked == "cpu":
         return "cpu"
-    if cluster.in_process:
+    if session.in_process:
         findings = {"this machine": _try_card(settings)}
     else:
-        if cluster.embedded and (cards := _visible_cards()):
-            cluster.client.register_plugin(_DealCards(cards))
-        answers = cluster.on_all(partial(_try_card_aside, settings))
+        if session.embedded and (cards := _visible_cards()):
+            session.client.register_plugin(_DealCards(cards))
+        answers = session.on_all(partial(_try_card_aside, settings))
         findings = {where: _Finding(repr(one)) if isinstance(one, Exception) else one for where, one in answers.items()}
     faults = [f"on {where}, {finding.problem}." for where, finding in findings.items() if finding.problem]
     if not faults:
-        _warn_of_shared_cards(findings, cluster.embedded)
+        _warn_of_shared_cards(findings, session.embedded)
         return "cuda"
     if asked == "cuda":
         raise OocoreError(f"--device cuda cannot be used: {faults[0]}")
@@ -155,6 +160,6 @@ def _warn_of_shared_cards(findings: dict[str, _Finding], embedded: bool) -> None
         warn(f"{sharing}. They take turns on it, and each keeps its own copy of the model there. {hint}")
 
 
-def recruit(cluster: Cluster, device: str) -> list[Worker]:
-    """A GPU is fed by one thread."""
-    return [worker._replace(threads=1) if device == "cuda" else worker for worker in cluster.workers()]
+def select_workers(session: Session, device: str) -> list[Worker]:
+    """The workers that there are now, with the threads that training may use. One thread feeds a GPU."""
+    return [worker._replace(threads=1) if device == "cuda" else worker for worker in session.workers()]

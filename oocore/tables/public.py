@@ -10,14 +10,14 @@ from distributed import Client
 from numpy.typing import ArrayLike
 
 from oocore.cluster.connecting import current_client
-from oocore.cluster.session import Cluster
-from oocore.cluster.sharding import Sharded
-from oocore.cluster.shards import Values
+from oocore.cluster.session import Session
 from oocore.errors import OocoreError, OptionError
 from oocore.options import PathLike, Work
 from oocore.store.location import Location
 from oocore.store.root import open_store
 from oocore.store.staging import new_store
+from oocore.tables.sharding import Sharded
+from oocore.tables.shards import ValueShard
 from oocore_kernels.arrays import Array
 
 
@@ -33,10 +33,10 @@ class _Table:
         )
         client, owners = client or current_client(), []
         if client is not None:
-            cluster = Cluster(client, Work())
-            owners = [worker.address for worker in cluster.workers()]
-            cluster.check_versions()
-        self._rows = Sharded(Values, (self.shape[0], int(np.prod(self.shape[1:]))), client, owners)
+            session = Session(client, Work())
+            owners = [worker.address for worker in session.workers()]
+            session.check_versions()
+        self._rows = Sharded(ValueShard, (self.shape[0], int(np.prod(self.shape[1:]))), client, owners)
         if start is not None:
             self._rows.add(np.arange(len(start)), start, sync=True)
 

@@ -8,20 +8,29 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from distributed import Client, default_client, get_worker
 
-from oocore.cluster import shards
+from oocore.cluster import dask_internals
 from oocore.errors import OocoreError
+from oocore.tables import shards
+from oocore.tables.shards import Request
 from oocore_kernels.arrays import Array
 
 _MESSAGE_VALUES = 2**23
+"""A larger request is split, so that no message holds up an event loop for long."""
 _MOST_UNDER_WAY = 16
-_WATCH = 1.0
+"""A process waits when it has so many unfinished adds to a table, which bounds their memory."""
+_SECONDS_BETWEEN_CHECKS = 1.0
+"""While an answer is late, the scheduler is asked this often whether the shard's worker is still there."""
 
-Request = tuple[int, str, list[Array]]
+
+class _Message(NamedTuple):
+    shard: int
+    request: Request
+    arrays: list[Array]
 
 
 class ShardLostError(OocoreError):
@@ -62,13 +71,18 @@ class Sharded:
     """Row r lies in shard r % shards, so that the first rows, which are often the busiest, are spread."""
 
     def __init__(
-        self, kind: shards.Kind, shape: tuple[int, int], client: Client | None, owners: Sequence[str], prefix: str = ""
+        self,
+        kind: shards.Kind,
+        shape: tuple[int, int],
+        client: Client | None,
+        owners: Sequence[str],
+        session: str | None = None,
     ) -> None:
-        """Without a client, the rows stay in this process."""
-        (rows, self.columns), self.name = shape, prefix + uuid.uuid4().hex
+        """Without a client, the rows stay in this process. With a session, they are dropped when that ends."""
+        (rows, self.columns), self.name = shape, uuid.uuid4().hex
         self._client, self._owners = client, list(owners[:rows]) or [""]
         for shard, owner in enumerate(self._owners):
-            arguments = self._key(shard), kind, len(range(shard, rows, len(self._owners))), self.columns
+            arguments = self._key(shard), kind, (len(range(shard, rows, len(self._owners))), self.columns), session
             if client is None:
                 shards.create(*arguments)
             else:
@@ -81,16 +95,19 @@ class Sharded:
         self.flush(report=False)
         result = np.empty((len(rows), self.columns), np.float32)
         for places in self._batches(rows):
-            requests = [(shard, "get", [rows[some] // len(self._owners)]) for shard, some in places]
-            for (_, some), [values] in zip(places, self._send(requests).result(), strict=True):
+            messages = [_Message(shard, Request.READ, [rows[some] // len(self._owners)]) for shard, some in places]
+            for (_, some), [values] in zip(places, self._send(messages).result(), strict=True):
                 result[some] = values
         return result
 
     def add(self, rows: Array, deltas: Array, sync: bool) -> None:
-        """The rows are distinct. The deltas are copied before this returns."""
+        """Add to some rows, which must be distinct. The deltas are copied before this returns."""
         for places in self._batches(rows):
             sent = self._send(
-                [(shard, "add", [rows[some] // len(self._owners), deltas.take(some, axis=0)]) for shard, some in places]
+                [
+                    _Message(shard, Request.ADD, [rows[some] // len(self._owners), deltas.take(some, axis=0)])
+                    for shard, some in places
+                ]
             )
             if sync:
                 sent.result()
@@ -99,9 +116,15 @@ class Sharded:
                 _outboxes[self.name].settle(_MOST_UNDER_WAY)
 
     def drain(self, turn: int) -> Iterator[tuple[Array, Array]]:
-        """See `Totals.drain`."""
-        answers = self._send([(shard, "drain", [np.array([turn])]) for shard in range(len(self._owners))]).result()
-        return ((rows * len(self._owners) + shard, values) for shard, (rows, values) in enumerate(answers))
+        """Ask accumulator shards for a turn's ids and totals. The request goes out at once, and iterating waits."""
+        count = len(self._owners)
+        sent = self._send([_Message(shard, Request.READ, [np.array([turn])]) for shard in range(count)])
+
+        def answers() -> Iterator[tuple[Array, Array]]:
+            for shard, (rows, values) in enumerate(sent.result()):
+                yield rows * count + shard, values
+
+        return answers()
 
     def flush(self, report: bool = True) -> None:
         """Wait for this process's adds; in the client, for those of every worker too."""
@@ -142,35 +165,33 @@ class Sharded:
             raise ShardLostError("The table's cluster cannot be reached: its client is closed.")
         return client
 
-    def _send(self, requests: list[Request]) -> Future[list[list[Array]]]:
+    def _send(self, messages: list[_Message]) -> Future[list[list[Array]]]:
         if not self._owners[0]:
             done: Future[list[list[Array]]] = Future()
-            done.set_result([self._checked(shard, shards.serve(self._key(shard), *rest)) for shard, *rest in requests])  # type: ignore[arg-type]
+            done.set_result([self._serve_here(message) for message in messages])
             return done
-        node: Any = _worker() or self._reach()
+        node: dask_internals.Node = _worker() or self._reach()
 
         async def send() -> list[list[Array]]:
-            return await asyncio.gather(*(self._ask(node, *request) for request in requests))
+            return await asyncio.gather(*(self._ask(node, message) for message in messages))
 
-        return asyncio.run_coroutine_threadsafe(send(), node.loop.asyncio_loop)
+        return dask_internals.run_on_loop(node, send())
 
-    async def _ask(self, node: Any, shard: int, request: str, arrays: list[Array]) -> list[Array]:
+    def _serve_here(self, message: _Message) -> list[Array]:
+        return self._checked(message.shard, shards.serve(self._key(message.shard), message.request, message.arrays))
+
+    async def _ask(self, node: dask_internals.Node, message: _Message) -> list[Array]:
+        shard, request, arrays = message
         owner, key, relayed = self._owners[shard], self._key(shard), isinstance(node, Client)
         if shards.is_here(key):
-            return self._checked(shard, await asyncio.to_thread(shards.serve, key, request, arrays))
-        message = {"key": key, "request": request, "arrays": shards.pack(arrays, relayed), "relayed": relayed}
-        # A client may be unable to reach workers, so it goes through the scheduler.
-        call = (
-            node.scheduler.proxy(msg={"op": "oocore_table", **message}, worker=owner)
-            if relayed
-            else node.rpc(owner).oocore_table(**message)
-        )
-        task = asyncio.ensure_future(call)
+            return await asyncio.to_thread(self._serve_here, message)
+        content = {"key": key, "request": request.value, "arrays": shards.pack(arrays, relayed), "relayed": relayed}
+        task = asyncio.ensure_future(dask_internals.ask_worker(node, owner, shards.HANDLER, **content))
         try:
             # Dask would spend half a minute dialling a dead worker.
-            while not (await asyncio.wait([task], timeout=_WATCH))[0]:
-                if owner not in await node.scheduler.ncores():
-                    return self._checked(shard, None)
+            while not (await asyncio.wait([task], timeout=_SECONDS_BETWEEN_CHECKS))[0]:
+                if owner not in await dask_internals.list_workers(node):
+                    raise self._lost(shard)
             answer = task.result()["arrays"]
         except (OSError, KeyError, ValueError) as error:
             raise self._lost(shard) from error

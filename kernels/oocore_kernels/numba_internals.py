@@ -1,0 +1,97 @@
+"""Everything that oocore uses of Numba and numba-cuda beyond their documented interfaces.
+
+A new version of either may change any of it. `tests/kernels/test_numba_internals.py` has a test for each name here,
+and one that keeps such uses out of every other module.
+"""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numba import config
+from numba.core import caching, codegen, event
+from numba.core.cgutils import alloca_once as alloca_once
+from numba.core.cgutils import get_or_insert_function as get_or_insert_function
+from numba.core.cgutils import intp_t as intp_t
+from numba.core.cgutils import voidptr_t as voidptr_t
+
+_COMPILE = "numba:compile"
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba numbers the entries of one index without a lock, so each signature and CPU gets an index of its own."""
+
+    def __init__(self, function: Callable[..., Any], version: Callable[[], str]) -> None:
+        super().__init__(function)
+        self._version = version
+
+    def _select(self, signature: Any, generator: Any) -> None:
+        key = hashlib.sha256(repr((signature, generator.magic_tuple())).encode()).hexdigest()[:16]
+        name = f"{self._impl.filename_base}.{key}"
+        self._cache_file = caching.IndexDataCacheFile(self.cache_path, name, self._version())
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        self._select(sig, target_context.codegen())
+        return super().load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        self._select(sig, data.codegen)
+        with suppress(OSError):
+            super().save_overload(sig, data)
+
+
+def cache_on_disk(compiled: Any, version: Callable[[], str]) -> None:
+    """Cache a jitted function for as long as `version` gives the same, safely for processes that compile at once."""
+    with suppress(RuntimeError):  # Without a writable cache folder, each process compiles.
+        compiled._cache = _Cache(compiled.py_func, version)
+
+
+def cpu_features() -> str:
+    """The features that code is compiled for, such as `+avx2,-avx512f`."""
+    return str(codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
+
+
+class _Listener(event.Listener):  # type: ignore[misc]
+    def __init__(self, action: Callable[[], object]) -> None:
+        self._action = action
+
+    def on_start(self, started: Any) -> None:
+        self._action()
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+def on_compile(action: Callable[[], object]) -> Callable[[], None]:
+    """Call `action` whenever this process starts to compile. Return a function that ends that."""
+    listener = _Listener(action)
+    event.register(_COMPILE, listener)
+    return partial(event.unregister, _COMPILE, listener)
+
+
+def compile_event() -> AbstractContextManager[None]:
+    """Tell the listeners of `on_compile` of a compile that Numba would not report."""
+    return event.trigger_event(_COMPILE)  # type: ignore[no-any-return]
+
+
+def prepare_for_numba_cuda() -> None:
+    """numba-cuda 0.30 cannot compile without a name that NumPy 2.5 removed."""
+    vars(np).setdefault("row_stack", np.vstack)
+
+
+def cuda_carray() -> Any:
+    """numba-cuda's own `carray`, which makes an array of a pointer in a kernel."""
+    from numba.cuda.np.numpy_support import carray
+
+    return carray
+
+
+def flush_pending_cuda_frees() -> None:
+    """numba-cuda puts off freeing the arrays that the user's own code has dropped, up to a fifth of the card."""
+    from numba import cuda
+
+    with cuda.gpus[0]:
+        cuda.current_context().memory_manager.deallocations.clear()

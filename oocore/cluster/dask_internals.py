@@ -1,0 +1,115 @@
+"""Everything that oocore uses of Dask beyond its documented interface.
+
+A new version of Dask may change any of it. `tests/cluster/test_dask_internals.py` has a test for each name here, and
+one that keeps such uses out of every other module.
+"""
+
+import asyncio
+import concurrent.futures
+import logging
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias, TypeVar
+
+import dask
+from dask.system import CPU_COUNT as CPU_COUNT
+from distributed import Client, LocalCluster, Scheduler, Worker
+from distributed.comm import inproc
+from distributed.protocol import to_serialize
+from distributed.protocol.pickle import dumps
+from distributed.system import MEMORY_LIMIT as MEMORY_LIMIT
+from distributed.utils import silence_logging_cmgr
+from distributed.worker import thread_state
+
+Result = TypeVar("Result")
+Node: TypeAlias = Client | Worker
+"""Either of the two can send messages to the scheduler and to workers."""
+
+WORKER_VARIABLES = {*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED", "__DASK_PARENT_PID"}
+"""Dask sets these in this process for its workers to inherit. Left set, they would slow the caller's own children."""
+
+
+def in_task() -> bool:
+    """Whether this thread is running one of Dask's tasks."""
+    return hasattr(thread_state, "key")
+
+
+def run_on_loop(node: Node, coroutine: Coroutine[Any, Any, Result]) -> concurrent.futures.Future[Result]:
+    """Start a coroutine on a node's event loop, from another thread."""
+    loop: Any = node.loop
+    return asyncio.run_coroutine_threadsafe(coroutine, loop.asyncio_loop)
+
+
+def add_handler(server: Scheduler | Worker, name: str, handler: Callable[..., Any]) -> None:
+    """Let other nodes call a function on a scheduler or a worker."""
+    server.handlers[name] = handler
+
+
+async def ask_scheduler(node: Node, handler: str, **message: Any) -> Any:
+    return await getattr(node.scheduler, handler)(**message)
+
+
+async def list_workers(node: Node) -> dict[str, tuple[int, int | None]]:
+    """The threads and the memory limit of the worker at each address."""
+    workers = (await ask_scheduler(node, "identity", n_workers=-1))["workers"]
+    return {address: (facts["nthreads"], facts["memory_limit"]) for address, facts in workers.items()}
+
+
+async def ask_worker(node: Node, address: str, handler: str, **message: Any) -> Any:
+    """A client may be unable to reach workers, so its message goes through the scheduler."""
+    if isinstance(node, Client):
+        return await ask_scheduler(node, "proxy", msg={"op": handler, **message}, worker=address)
+    return await getattr(node.rpc(address), handler)(**message)
+
+
+def without_copy(array: Any) -> Any:
+    """Mark an array in a message between workers, so that Dask sends its memory as it is."""
+    return to_serialize(array)
+
+
+def run_on_workers(scheduler: Scheduler, function: Callable[..., Any], *arguments: Any) -> None:
+    """Do what `Client.run` does, but from the scheduler, and without waiting."""
+    message = {"op": "run", "function": dumps(function), "args": dumps(arguments)}
+    scheduler.loop.add_callback(scheduler.broadcast, msg=message, on_error="ignore")
+
+
+def add_web_application(scheduler: Any, application: Any) -> None:
+    """Serve a Tornado application on the dashboard's port."""
+    scheduler.http_application.add_application(application)
+
+
+def memory_limit(worker: Worker) -> int | None:
+    return worker.memory_manager.memory_limit
+
+
+def set_in_process_host(host: str) -> None:
+    """Without this, Dask finds a host for `inproc://` addresses by opening a socket towards a public one."""
+    inproc.global_manager._ip = inproc.global_manager._ip or host
+
+
+def send_messages_at_once(client: Client, cluster: LocalCluster) -> None:
+    """Dask gathers messages for milliseconds before it sends them, which a short round would wait for many times."""
+    scheduler: Any = cluster.scheduler
+    streams: list[Any] = [client.scheduler_comm, *scheduler.client_comms.values(), *scheduler.stream_comms.values()]
+    streams += [worker.batched_stream for worker in cluster.workers.values() if isinstance(worker, Worker)]
+    for stream in streams:
+        stream.interval = 0
+
+
+@contextmanager
+def silenced_logs() -> Iterator[None]:
+    """Silence the loggers that a `LocalCluster` would. One that starts meanwhile finds nothing left to change."""
+    with silence_logging_cmgr(logging.CRITICAL), silence_logging_cmgr(logging.CRITICAL, root="bokeh"):
+        yield
+
+
+@contextmanager
+def log_handlers_removed(cluster: LocalCluster) -> Iterator[None]:
+    """Each node adds a handler to a logger, which Dask removes only when the node is collected as garbage."""
+    nodes: list[Any] = [cluster.scheduler, *cluster.workers.values()]
+    handlers = [(logging.getLogger(type(node).__module__), node._deque_handler) for node in nodes]
+    try:
+        yield
+    finally:
+        for logger, handler in handlers:
+            logger.removeHandler(handler)

@@ -1,0 +1,111 @@
+"""LDA's training: passes over the documents add up statistics, and each update turns their total into new topics."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from oocore.cluster.ledger import History
+from oocore.corpus.partitions import plan
+from oocore.errors import OocoreError
+from oocore.models.inference import most_documents
+from oocore.models.lda.documents import document_topics
+from oocore.models.lda.options import LDAOptions
+from oocore.models.lda.worker import LDASetup, LDAWorker
+from oocore.store.arrays import StoredArray
+from oocore.store.corpus import UNITS, Partition
+from oocore.store.location import Location
+from oocore.tables.declaration import Combine, Table
+from oocore.tables.placement import Replica
+from oocore.training.algorithm import Algorithm, Plan
+from oocore.training.group import Dealing, Tasks, WorkerGroup
+from oocore.training.replicas import Layout, Replicas
+from oocore.training.schedule import Round, shuffled
+
+_MOST_DOCUMENTS = 2**15
+"""A partition has no more, however short they are, because each costs a row of weights."""
+_STALL = 1e-4
+"""A held-out loss that falls by less than this many nats has not improved."""
+_EPOCHS_TO_PART = 3
+"""In batch training the loss may stand still for so long, while the topics part from their even start."""
+
+
+def declare_layout(setup: LDASetup) -> Layout:
+    words, topics = len(setup.word_ids), setup.settings.topics
+    statistics = Table("statistics", words, topics, np.float32, Combine.IDENTICAL)
+    tables = [
+        statistics,
+        Table("alpha", topics, None, np.float64, Combine.IDENTICAL),
+        Table("updates", 1, None, np.int64, Combine.IDENTICAL),
+        # These two hold what the documents have added since the last update.
+        Table("round_statistics", words, topics, np.float64, Combine.SUM),
+        Table("round_sums", topics + 2, None, np.float64, Combine.SUM),
+        # These three hold what a thread has not yet moved there.
+        Table("partial_statistics", words, topics, np.float32, Combine.PER_THREAD),
+        Table("partial_terms", words, None, np.int64, Combine.PER_THREAD),
+        Table("partial_sums", topics + 2, None, np.float64, Combine.PER_THREAD),
+    ]
+    if setup.has_momentum:
+        tables.append(Table("previous_statistics", words, topics, np.float32, Combine.IDENTICAL))
+    # Passes read the topics' means, and variational ones their weights too. One more table is left for the result.
+    working_tables = 3 if setup.settings.variational else 2
+    hint = "Lower --topics or --threads, or set --min-df."
+    return Layout(tables, setup.size, hint, working_bytes=working_tables * statistics.nbytes)
+
+
+class LDAAlgorithm(Algorithm[LDAWorker]):
+    def __init__(self, setup: LDASetup, options: LDAOptions, picked: Mapping[str, Any], files: Location) -> None:
+        self._setup, self._picked, self._patience, self._files = setup, picked, options.patience, files
+        documents = min(most_documents(options.topics), _MOST_DOCUMENTS)
+        self.plan = Plan(
+            title=f"LDA, {options.topics} topics, on {setup.corpus.location.name}",
+            unit=UNITS[setup.corpus.attributes["kind"]],
+            epochs=int(options.epochs),
+            partitions=plan(setup.corpus, picked["partition_size"], documents),
+            dealing=Dealing.PINNED if setup.device == "cuda" else Dealing.FIXED,
+            layout=declare_layout(setup),
+            results=["statistics", "alpha"],
+            setup=setup,
+        )
+
+    def train_round(self, round: Round, group: WorkerGroup[LDAWorker], replicas: Replicas[LDAWorker]) -> Tasks:
+        trained = group.train(round)
+        if round.cut_short or not (self._setup.online or round.closes_epoch):
+            return trained
+        summed = replicas.exchange(after=trained)
+        return replicas.update(LDAWorker.update_topics, after=summed)
+
+    def order(self, epoch: int) -> Sequence[Partition]:
+        return shuffled(self.plan.partitions, self._setup.seed, epoch) if self._setup.online else self.plan.partitions
+
+    def round_length(self, placement: Sequence[Replica]) -> int:
+        if not self._setup.online:
+            return super().round_length(placement)
+        # The rounds are about equal, because a short last one would make a noisy update.
+        rounds = max(round(self.plan.entries / self._picked["update_every"]), 1)
+        return max(round(len(self.plan.partitions) / rounds), 1)
+
+    def is_finished(self, history: History) -> bool:
+        if history and self._setup.holdout and ("holdout_loss" not in history[0] or not history[0]["loss"]):
+            raise OocoreError(
+                "The corpus is too small for this --holdout: it leaves nothing to score or to learn from."
+            )
+        return self._has_stalled(history) or super().is_finished(history)
+
+    def _has_stalled(self, history: History) -> bool:
+        """Whether none of the last `patience` epochs has improved on the best held-out loss before them."""
+        grace = 0 if self._setup.online else _EPOCHS_TO_PART
+        if not self._patience or len(history) <= self._patience + grace:
+            return False
+        losses = [entry["holdout_loss"] for entry in history]
+        return min(losses[-self._patience :]) > min(losses[: -self._patience]) - _STALL
+
+    def picked(self, placement: Sequence[Replica]) -> dict[str, Any]:
+        return dict(self._picked)
+
+    def after_epoch(self, epoch: int) -> None:
+        if self._setup.warm_weights:
+            self._setup.warm_weights.remove_before(epoch)
+
+    def after_training(self, group: WorkerGroup[LDAWorker]) -> Mapping[str, StoredArray]:
+        return document_topics(group, self.plan, self._setup, self._files / "documents")

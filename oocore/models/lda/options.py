@@ -1,0 +1,28 @@
+"""LDA's options."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from oocore.options import STOP_WORDS, PathLike, Seeded, choice, option
+
+
+@dataclass(kw_only=True, eq=False)
+class LDAOptions(Seeded):
+    topics: int = option(20, "The number of topics.", int, least=2, most=2000)
+    method: str = choice("Smoothed EM, or variational Bayes.", "em", "vb")
+    epochs: int = option(20, "Passes over the corpus.", int, least=1)
+    holdout: float = option(0.0, "The share of tokens to score but not learn from.", float, most=0.9)
+    alpha: float | str | None = option(
+        None, "Prior on a document's topics.  [default: 1/topics]", float, "learn", least=1e-6, most=1e6
+    )
+    eta: float | None = option(None, "Prior on a topic's words.  [default: 1/topics]", float, least=1e-6, most=1e6)
+    stop_words: PathLike | Collection[str] = option(
+        "auto", "Words to leave out; auto is english for text.", str, **STOP_WORDS
+    )
+    min_df: float | None = option(None, "Leave out words in fewer documents: a count, or a share below 1.", float)
+    max_df: float | None = option(None, "Leave out words in more documents: a count, or a share up to 1.", float)
+    update: str = choice("Update after each pass, or many times within one.", "auto", "batch", "online")
+    warm_start: str = choice("Start each document from the last epoch's weights.", "auto", "on", "off")
+    iterations: int | str = option("auto", "The most inner iterations for a document.", int, "auto", least=1)
+    tolerance: float = option(1e-3, "End them once a smaller share of its tokens changes topic.", float, most=1)
+    patience: int | None = option(None, "Stop after this many epochs without a better held-out loss.", int, least=1)

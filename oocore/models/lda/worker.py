@@ -1,0 +1,199 @@
+"""LDA on a worker. Every worker holds all the topics, and makes the same update from the same summed statistics."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oocore.cluster.ledger import Sums
+from oocore.corpus.partitions import as_bags
+from oocore.models.lda import prior, start
+from oocore.models.lda.warm_start import WarmWeights
+from oocore.pipelines import paired
+from oocore.store.corpus import Documents, Partition, read_documents
+from oocore.store.root import Store
+from oocore.tables.declaration import Combine, Table
+from oocore.tables.local import LocalTables
+from oocore.training.cache import PartitionCache
+from oocore.training.devices import check_card, kernels
+from oocore.training.schedule import Visit
+from oocore.training.worker import Assignment, ModelWorker
+from oocore_kernels.arrays import Array, table
+from oocore_kernels.bags import hold_out
+from oocore_kernels.lda import NOTHING_HELD, Bags, PartialSums, Settings, State
+
+_UPDATES_BEFORE_ALPHA = 4
+"""Until topics differ, every document looks an even mixture, which would drive the prior up."""
+_FORGETTING = 5.0
+"""After so many online updates, the next one drops half of the statistics. Earlier ones drop more."""
+_TABLES_ON_CARD = 6
+"""These are the statistics, the means, the weights or the previous statistics, a launch's sums, and a float64 tally."""
+
+_EVIDENCE, _TOKENS = slice(-1), -1
+"""The vectors `round_sums` and `partial_sums` hold the evidence for alpha, and then the number of tokens."""
+
+
+class LDASetup(NamedTuple):
+    """What every worker is told, once."""
+
+    corpus: Store
+    word_ids: Array
+    """These are the corpus's ids of the model's words."""
+    tokens: float
+    """The corpus has so many tokens of those words."""
+    settings: Settings
+    alpha: float
+    learn_alpha: bool
+    eta: float
+    holdout: float
+    online: bool
+    seed: int
+    device: str
+    warm_weights: WarmWeights | None
+    candidates: tuple[Array, Documents]
+    """The topics start from some of these documents, which come with their numbers."""
+
+    @property
+    def size(self) -> str:
+        return f"{len(self.word_ids):,} words and {self.settings.topics} topics"
+
+    @property
+    def has_momentum(self) -> bool:
+        return not (self.online or self.settings.variational)
+
+    def rows(self) -> Array:
+        """The model's row for each word of the corpus, or -1 for one that is left out."""
+        rows = np.full(len(self.corpus.arrays["words"]), -1, np.int32)
+        rows[self.word_ids] = np.arange(len(self.word_ids))
+        return rows
+
+    def initialize(self, tables: LocalTables) -> None:
+        numbers, documents = self.candidates
+        bags = _as_training_bags(self, self.rows(), documents, numbers)
+        start.initialize(tables["statistics"][:, : self.settings.topics], bags, self.seed)
+        tables["alpha"].fill(self.alpha)
+
+    def start(self, tables: LocalTables, replica_threads: int) -> "LDAWorker":
+        return LDAWorker(self, tables)
+
+
+class LDAWorker(ModelWorker):
+    """A thread adds to its `partial_*` tables. A flush moves them to the `round_*` ones, which an update empties."""
+
+    def __init__(self, setup: LDASetup, tables: LocalTables) -> None:
+        super().__init__(tables)
+        self.setup, settings, statistics = setup, setup.settings, tables["statistics"]
+        check_card(setup.device, settings, _TABLES_ON_CARD * statistics.nbytes, setup.size)
+        previous = tables["previous_statistics"] if setup.has_momentum else table(0, settings.topics)
+        state = State(statistics, previous, tables["round_statistics"])
+        self.model = kernels(setup.device, "topics").TopicModel(state, setup.eta, settings.variational)
+        self.cache = PartitionCache(partial(_decode, setup, setup.rows()), setup.device)
+        self._passes: dict[int, tuple[Settings, Any]] = {}
+        self._unflushed_threads = {0}  # A checkpoint may have left sums for the first thread.
+        self._lock = threading.Lock()
+        self._prepare()
+
+    def train(self, assignment: Assignment, visits: Iterator[Visit]) -> Iterator[tuple[Partition, Sums]]:
+        """Fit each document's topics, and add its shares of the words to this thread's statistics."""
+        (epoch, thread, cut_short), warm = assignment, self.setup.warm_weights
+        document_pass = self._pass_for(thread, self.setup.settings._replace(warm=warm is not None and epoch > 0))
+        self._unflushed_threads.add(thread)
+        decoded = self.cache.decoded(visit.partition for visit in visits)
+        batches = ((partition, bags, warm.before(epoch, partition) if warm else None) for partition, bags in decoded)
+        fitted = paired(batches, lambda taken: document_pass.infer((bags, gamma) for _, bags, gamma in taken))
+        for (partition, bags, gamma), (loss, held_loss) in fitted:
+            if warm and gamma is not None:
+                warm.keep(epoch, partition, gamma)
+            tokens, held_tokens = bags.tokens()
+            self.tables.of_thread(thread)["partial_sums"][_TOKENS] += tokens
+            yield partition, Sums(loss, tokens, held_loss, held_tokens, partition.entries)
+        if not cut_short:
+            self._flush(thread)
+
+    def update_topics(self) -> None:
+        """Move the round's statistics into the topics, and improve alpha."""
+        self._flush_all()
+        setup, sums = self.setup, self.tables["round_sums"]
+        alpha, updates = self.tables["alpha"], self.tables["updates"]
+        if sums[_TOKENS] > 0:
+            rate = self._forgetting(sums[_TOKENS]) if setup.online else 1.0
+            self.model.update(1 - rate)
+            updates += 1
+            if setup.learn_alpha and updates[0] > _UPDATES_BEFORE_ALPHA:
+                alpha += rate * (prior.improved(alpha, sums[_EVIDENCE], setup.settings.variational) - alpha)
+            self._prepare()
+        sums.fill(0)
+
+    def _forgetting(self, tokens: float) -> float:
+        """The share of the statistics that an online update drops before it adds its own.
+
+        It falls as the topics settle, until the statistics span as many tokens as the corpus has. They are not scaled
+        up to that many beforehand, which would make a few sightings of a rare word look like certainty.
+        """
+        floor = tokens / (self.setup.tokens * (1 - self.setup.holdout))
+        return min(max(_FORGETTING / (_FORGETTING + int(self.tables["updates"][0])), floor), 1.0)
+
+    def _prepare(self) -> None:
+        """Make the tables that passes read. Momentum needs two updates, because the start is no estimate."""
+        self.model.prepare(self.tables["alpha"], look_ahead=self.setup.has_momentum and self.tables["updates"][0] > 1)
+
+    def end_training(self) -> None:
+        """Free what only learning needs, and have later passes see the topics as they are, without momentum."""
+        self._passes.clear()
+        self.tables.free_thread_tables()
+        self.model.prepare(self.tables["alpha"], look_ahead=False)
+
+    def _pass_for(self, thread: int, settings: Settings) -> Any:
+        """A thread keeps its pass from round to round, because on a card a pass has large buffers."""
+        if thread not in self._passes or self._passes[thread][0] != settings:
+            own = self.tables.of_thread(thread)
+            sums = PartialSums(own["partial_statistics"], own["partial_terms"], own["partial_sums"][_EVIDENCE])
+            new = kernels(self.setup.device, "lda").Pass(self.model, settings, sums, self.setup.learn_alpha)
+            self._passes[thread] = settings, new
+        return self._passes[thread][1]
+
+    def _flush(self, thread: int) -> None:
+        document_pass = (
+            self._passes[thread][1] if thread in self._passes else self._pass_for(thread, self.setup.settings)
+        )
+        evidence, own_sums = document_pass.flush(), self.tables.of_thread(thread)["partial_sums"]
+        with self._lock:
+            self.tables["round_sums"][_EVIDENCE] += evidence
+            self.tables["round_sums"][_TOKENS] += own_sums[_TOKENS]
+        own_sums[_TOKENS] = 0
+        self._unflushed_threads.discard(thread)
+
+    def _flush_all(self, first_thread: int = 0) -> None:
+        for thread in sorted(self._unflushed_threads):
+            if thread >= first_thread:
+                self._flush(thread)
+
+    def download(self, tables: Sequence[Table]) -> None:
+        # A checkpoint takes the first thread's sums as they are, so that one thread resumes to the same bits.
+        self._flush_all(first_thread=1 if any(table.combine is Combine.PER_THREAD for table in tables) else 0)
+        if "statistics" in (names := {table.name for table in tables}):
+            self.model.synchronize(with_tally="round_statistics" in names)
+
+    def take_rows(self, table: Table) -> tuple[Array, Array]:
+        return self.model.take_tally(self.setup.settings.topics)  # type: ignore[no-any-return]
+
+    def add_rows(self, table: Table, rows: Array, values: Array) -> None:
+        self.model.add_to_tally(rows, values)
+
+
+def _decode(setup: LDASetup, rows: Array, partition: Partition) -> Bags:
+    """A partition's documents. For a GPU they are of its own kind, which has the same methods as `Bags`."""
+    numbers = np.arange(partition.first_document, partition.stop_document)
+    bags = _as_training_bags(setup, rows, read_documents(setup.corpus, partition), numbers)
+    return kernels(setup.device, "lda").stage(bags)  # type: ignore[no-any-return]
+
+
+def _as_training_bags(setup: LDASetup, rows: Array, documents: Documents, numbers: Array) -> Bags:
+    """Count the model's words in some documents, and hold a share of them out."""
+    indptr, words, counts = as_bags(documents, rows, len(setup.word_ids))
+    if not setup.holdout:
+        return Bags(indptr, words, counts.astype(np.float32), NOTHING_HELD)
+    hold_out(numbers, indptr, setup.word_ids[words], counts, setup.holdout, held := np.empty_like(counts))
+    return Bags(indptr, words, (counts - held).astype(np.float32), held.astype(np.float32))

@@ -1,0 +1,124 @@
+"""word2vec's training: each host or GPU trains a replica, and the replicas are merged after every round."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oocore.cluster.ledger import History, Sums
+from oocore.corpus.partitions import plan
+from oocore.errors import OocoreError
+from oocore.models.word2vec.options import Replication
+from oocore.models.word2vec.worker import Word2VecSetup, Word2VecWorker
+from oocore.store.corpus import Partition
+from oocore.tables.declaration import Combine, Table
+from oocore.tables.placement import Replica, place_replicas
+from oocore.training.algorithm import Algorithm, Plan
+from oocore.training.group import Dealing, Tasks, WorkerGroup
+from oocore.training.replicas import Layout, Replicas
+from oocore.training.run import Run
+from oocore.training.schedule import Round, shuffled
+
+_PARTITIONS_PER_EPOCH = 64
+"""With so many or more, shuffling them mixes a sorted corpus, and the threads finish together."""
+_SMALLEST_PARTITION, _LARGEST_PARTITION = 2**12, 2**18
+"""A smaller partition costs more to hand out than to train, and a larger one keeps other threads waiting."""
+_GPU_PARTITION = 2**22
+"""A launch needs so many tokens to keep all of a card's warps busy."""
+_SMALLEST_BETWEEN_MERGES = 2**10
+"""Partitions shrink so that each thread gets one between two merges, but not below this."""
+
+_MERGES_OF_TWO_REPLICAS, _MOST_MERGES = 12, 200
+"""A run needs so many merges for the quality of one replica. The need grows as the square of the other replicas."""
+_SHORTEST_INTERVAL, _LONG_INTERVAL = 2**13, 2**23
+"""Merges are never fewer tokens apart than the first. They are further apart than the second only to save time."""
+_TOKENS_PER_WORD = 64
+"""If each thread trains so many tokens for each word of the model between merges, they take a tenth of the time."""
+_THREADS_IN_A_GPU = 64
+"""This is a rough guess at a card's pace, which only spaces merges."""
+
+
+def declare_tables(setup: Word2VecSetup) -> list[Table]:
+    words, dim = len(setup.counts), setup.options.dim
+    outputs = words if setup.tree is None else words - 1  # A tree has a vector for each of its inner nodes.
+    return [
+        Table("vectors", words, dim, np.float32, Combine.DAMPED_SUM),
+        Table("output_vectors", outputs, dim, np.float32, Combine.DAMPED_SUM, spare_rows=words - outputs),
+    ]
+
+
+class Word2VecAlgorithm(Algorithm[Word2VecWorker]):
+    def __init__(self, run: Run, setup: Word2VecSetup, replication: Replication) -> None:
+        self._setup, self._merge_every = setup, replication.merge_every
+        self._entries = len(setup.corpus.arrays["indices"])
+        share_memory = replication.replicas == "host" and setup.device == "cpu"
+        self._partition_size = run.picked.get("partition_size") or self._choose_partition_size(run, share_memory)
+        hint = "Lower --dim, or convert with a higher --min-count or with --max-vocab."
+        self.plan = Plan(
+            title=f"word2vec, {setup.options.dim} dimensions, on {setup.corpus.location.name}",
+            unit="words",
+            epochs=int(setup.options.epochs),
+            partitions=plan(setup.corpus, self._partition_size, cut_documents=True),
+            dealing=Dealing.FREE,
+            layout=Layout(declare_tables(setup), setup.size, hint, share_memory=share_memory),
+            results=["vectors", "output_vectors"],
+            setup=setup,
+        )
+
+    def train_round(
+        self, round: Round, group: WorkerGroup[Word2VecWorker], replicas: Replicas[Word2VecWorker]
+    ) -> Tasks:
+        trained = group.train(round)
+        return trained if round.cut_short else replicas.exchange(after=trained)
+
+    def order(self, epoch: int) -> list[Partition]:
+        return shuffled(self.plan.partitions, self._setup.options.seed, epoch)
+
+    def round_length(self, placement: Sequence[Replica]) -> int:
+        """The rounds of an epoch are about equal, and give each thread the same number of partitions."""
+        longest = super().round_length(placement)
+        if len(placement) == 1:
+            return longest
+        threads = sum(replica.threads for replica in placement)
+        rounds = max(round(self._entries / (len(placement) * self._merge_interval(placement))), 1)
+        return min(threads * max(round(len(self.plan.partitions) / (rounds * threads)), 1), longest)
+
+    def history_entry(self, sums: Sums) -> dict[str, float]:
+        return sums.losses() | {"examples": int(sums.weight)}
+
+    def is_finished(self, history: History) -> bool:
+        finished = super().is_finished(history)
+        if finished and not any(entry["examples"] for entry in history):
+            hint = "Documents need two tokens or more; in a tiny corpus, also pass --sample 0."
+            raise OocoreError(f"There was nothing to learn from: no two tokens ever shared a window. {hint}")
+        return finished
+
+    def picked(self, placement: Sequence[Replica]) -> dict[str, Any]:
+        merge_every = self._merge_interval(placement) if len(placement) > 1 else None
+        return {"partition_size": self._partition_size, "replicas": len(placement), "merge_every": merge_every}
+
+    def _choose_partition_size(self, run: Run, share_memory: bool) -> int:
+        if self._setup.options.partition_size != "auto":
+            return int(self._setup.options.partition_size)
+        size = min(max(self._entries // _PARTITIONS_PER_EPOCH, _SMALLEST_PARTITION), _LARGEST_PARTITION)
+        if self._setup.device == "cuda":
+            size = _GPU_PARTITION
+        if len(placement := place_replicas(run.session, run.workers(), share_memory)) == 1:
+            return size
+        return min(size, max(self._merge_interval(placement) // _most_threads(placement), _SMALLEST_BETWEEN_MERGES))
+
+    def _merge_interval(self, placement: Sequence[Replica]) -> int:
+        """The tokens that a replica trains on between two merges. More replicas drift apart sooner."""
+        if self._merge_every != "auto":
+            return int(self._merge_every)
+        merges = min(_MERGES_OF_TWO_REPLICAS * (len(placement) - 1) ** 2, _MOST_MERGES)
+        for_quality = int(self._setup.options.epochs) * self._entries // (len(placement) * merges)
+        # A long run can afford more merges than it needs.
+        threads = _most_threads(placement) if self._setup.device == "cpu" else _THREADS_IN_A_GPU
+        affordable = max(_LONG_INTERVAL, _TOKENS_PER_WORD * len(self._setup.counts) * threads)
+        return max(min(for_quality, affordable), _SHORTEST_INTERVAL)
+
+
+def _most_threads(placement: Sequence[Replica]) -> int:
+    """The number of threads in the largest replica."""
+    return max(replica.threads for replica in placement)

@@ -1,0 +1,1 @@
+"""Tables of parameters on workers: those that models declare, and those that users make for their own."""

@@ -1,0 +1,68 @@
+"""Which workers share a copy of the tables, and whether each copy fits in their memory."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from oocore.cluster.session import Session, Worker
+from oocore.tables import shared_memory
+from oocore.tables.declaration import Combine, Table
+from oocore.tables.exchange import is_sharded
+from oocore_kernels.arrays import padded
+from oocore_kernels.cpu.replicas import change_width
+
+
+class Replica(NamedTuple):
+    """The workers that train one copy of the tables. If there are several, they are processes of one host."""
+
+    workers: tuple[Worker, ...]
+
+    @property
+    def leader(self) -> Worker:
+        """The worker that allocates the tables, and that takes part in exchanges."""
+        return self.workers[0]
+
+    @property
+    def threads(self) -> int:
+        return sum(worker.threads for worker in self.workers)
+
+    @property
+    def memory(self) -> int:
+        return sum(worker.memory for worker in self.workers)
+
+
+def place_replicas(session: Session, workers: Sequence[Worker], share_memory: bool) -> list[Replica]:
+    """A replica for each host if its workers are to share memory, and otherwise one for each worker."""
+    if len(workers) == 1 or not share_memory:
+        return [Replica((worker,)) for worker in workers]
+    hosts, groups = session.on_all(shared_memory.host_identity), defaultdict(list)
+    for worker in workers:
+        groups[hosts.get(worker.address, worker.address)].append(worker)
+    return [Replica(tuple(group)) for group in groups.values()]
+
+
+def predict_bytes(tables: Sequence[Table], threads: int, replicas: int) -> int:
+    """The memory that a replica with so many threads needs for its tables, as one of so many replicas."""
+    model_bytes = sum(
+        table.nbytes * threads if table.combine is Combine.PER_THREAD else table.nbytes for table in tables
+    )
+    if replicas == 1:
+        return model_bytes
+    return model_bytes + sum(_exchange_bytes(table, replicas) for table in tables if is_sharded(table))
+
+
+def _exchange_bytes(table: Table, replicas: int) -> int:
+    rows, width = table.shape
+    if table.combine is Combine.DAMPED_SUM:
+        base_bytes, accumulator_bytes = table.nbytes, table.nbytes
+        message_bytes = rows * change_width(width)
+    else:
+        base_bytes, accumulator_bytes = 0, rows * padded(width) * np.float64().itemsize
+        message_bytes = rows * width * np.float32().itemsize
+    # At worst every row is on its way out, and every row on its way back.
+    delta_bytes = 2 * message_bytes
+    # A shard keeps its answer until all replicas have pulled it.
+    shard_bytes = (accumulator_bytes + message_bytes) // replicas
+    return base_bytes + delta_bytes + shard_bytes

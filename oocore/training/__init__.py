@@ -1,0 +1,11 @@
+"""The training engine, which knows no model. `docs/architecture.md` follows one round through it.
+
+| module | job |
+|---|---|
+| `algorithm`, `worker` | The two classes that a model fills in: one for the client, and one for each worker |
+| `run` | Opens a run, and starts a new attempt whenever a worker comes or goes |
+| `loop`, `schedule` | One attempt's epochs and rounds |
+| `group`, `replicas` | Tasks for the workers, and for the tables that they hold |
+| `checkpoints`, `identity` | The run's folder, and whether it belongs to this run |
+| `devices`, `cache` | Choosing the CPU or a GPU, and keeping decoded partitions |
+"""

@@ -1,0 +1,144 @@
+"""A run's checkpoint folder: its newest state, and the files that its model keeps beside that.
+
+A whole state is removed only when a newer one is whole, or when the trained model has been saved.
+"""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from oocore.cluster.ledger import History, Sums
+from oocore.errors import OocoreError
+from oocore.options import Training
+from oocore.store.location import Location
+from oocore.store.root import MARKER, Store, open_store
+from oocore.store.staging import new_store
+from oocore.store.writing import Description, Draft
+from oocore.training.identity import Identity
+
+_LABEL = "oocore-checkpoint"
+_STATE = re.compile(r"state-(\d+)")
+_FILES_OF_VERSION_1 = re.compile(r"\.?documents(\.partial-\w+)?|weights-\d+")
+"""In version 1, LDA's files lay in the folder itself. A run that resumes from such a state leaves them there."""
+_OWN = re.compile(rf"\.?state-\d+(\.partial-\w+)?|files-\d+|{_LABEL}\.\w+|{_FILES_OF_VERSION_1.pattern}")
+"""oocore removes nothing else from the folder."""
+
+
+class Position(NamedTuple):
+    """How far a run has come."""
+
+    history: History
+    visited: int = 0
+    """So many partitions of the epoch under way have been trained."""
+    sums: Sums = Sums()
+    """These are the sums of those partitions."""
+
+    @property
+    def epoch(self) -> int:
+        return len(self.history)
+
+
+class Checkpoints:
+    def __init__(self, options: Training, identity: Identity, enabled: bool) -> None:
+        """Look at the folder, and refuse it unless it is free or holds this run's checkpoint. Nothing is written."""
+        self.identity, self.enabled = identity, enabled
+        self.interval = float(options.checkpoint_every) if enabled else math.inf
+        self._durable = options.checkpoint is not None
+        self.folder = (
+            Location.temporary()
+            if options.checkpoint is None
+            else Location.of(options.checkpoint, options.storage_options)
+        )
+        self.label = self.folder / _LABEL
+        names = self.folder.names()
+        if (names and _LABEL not in names) or (self.folder.exists() and not self.folder.is_folder()):
+            raise OocoreError(f"{self.folder} exists and is not an oocore checkpoint. Choose another place.")
+        states = _whole_states(self.folder)
+        if states and not options.resume and not options.force:
+            hint = "Pass --resume to continue it, or --force to start afresh."
+            raise OocoreError(f"{self.folder} holds the checkpoint of an earlier run. {hint}")
+        self._last_number = max((int(match[1]) for match in map(_STATE.fullmatch, names) if match), default=0)
+        self.latest: Store | None = None
+        """This is the newest state of this run."""
+        # A run that starts afresh has files of its own, so that an earlier checkpoint is whole until it is replaced.
+        self._files_name: str | None = f"files-{self._last_number + 1:09}"
+        if states and options.resume:
+            self.latest = open_store(self.folder / max(states), "checkpoint")
+            identity.check(self.latest, self.folder)
+            self._files_name = self.latest.attributes.get("files")
+
+    @property
+    def files(self) -> Location:
+        """The folder for the model's own files. It may not exist yet."""
+        return self.folder / self._files_name if self._files_name else self.folder
+
+    def open(self) -> None:
+        """Mark the folder as a checkpoint's, and clear what a run that never reached a checkpoint may have left."""
+        if self.latest is None:
+            self._remove_unsaved()
+        self.folder.make_folder()
+        self.label.write(b"oocore resumes a run from this folder. Delete it if the run is not needed.\n")
+
+    def position(self) -> Position:
+        if self.latest is None:
+            return Position([])
+        attributes = self.latest.attributes
+        return Position(list(attributes["history"]), attributes["visited"], Sums(*attributes["sums"]))
+
+    def save(
+        self, position: Position, picked: Mapping[str, Any], write: Callable[[Draft], dict[str, Description]]
+    ) -> None:
+        """Write a state, and then remove the older ones. Each has a new name, because S3 cannot replace a store."""
+        self._last_number += 1
+        name = f"state-{self._last_number:09}"
+        details = self.identity.details() | position._asdict() | {"picked": dict(picked), "files": self._files_name}
+        with new_store(self.folder / name, "checkpoint", durable=self._durable) as new:
+            new.commit(write(new.draft), details)
+        self.latest = open_store(self.folder / name)
+        _remove(self.folder, lambda other: other != name and not self._is_own_file(other))
+
+    def _is_own_file(self, name: str) -> bool:
+        return name == self._files_name if self._files_name else bool(_FILES_OF_VERSION_1.fullmatch(name))
+
+    def abandon(self) -> None:
+        """Clear up after a run that failed before its first checkpoint. Any earlier run's checkpoint stays."""
+        if _whole_states(self.folder):
+            self._remove_unsaved()
+        else:
+            discard(self.folder)
+
+    def _remove_unsaved(self) -> None:
+        """Remove this run's files, unless a state needs them. Without any state, nothing in the folder is needed."""
+        states = _whole_states(self.folder)
+        if not states:
+            _remove(self.folder, lambda _: True)
+        elif _number(max(states)) < _number(self._files_name or ""):
+            _remove(self.folder, self._is_own_file)
+
+
+def _number(name: str) -> int:
+    return int(name.rpartition("-")[2])
+
+
+def _whole_states(folder: Location) -> list[str]:
+    return [name for name in folder.names() if _STATE.fullmatch(name) and (folder / name / MARKER).exists()]
+
+
+def _remove(folder: Location, chosen: Callable[[str], bool]) -> None:
+    """States go first, and their markers before all else, so that no state opens once a part of it is gone."""
+    names = [name for name in folder.names() if _OWN.fullmatch(name) and chosen(name)]
+    for name in filter(_STATE.fullmatch, names):
+        if (folder / name).is_folder():
+            (folder / name / MARKER).remove()
+    for name in names:
+        (folder / name).remove()
+
+
+def discard(folder: Location) -> None:
+    """Remove a checkpoint folder, but nothing else that was put in it."""
+    if (folder / _LABEL).exists():
+        _remove(folder, lambda _: True)
+        (folder / _LABEL).remove()
+        if not folder.names():
+            folder.remove()

@@ -1,0 +1,126 @@
+"""One test for each private name of Dask's that oocore uses, so that a failure says what a new version changed."""
+
+import logging
+import os
+import time
+
+import numpy as np
+import psutil
+import pytest
+import tornado.web
+from distributed import get_worker
+from distributed.comm import inproc
+from tornado.httpclient import HTTPClient
+
+from oocore.cluster import dask_internals as internals
+from oocore.cluster.embedded import embedded_client
+from tests import imports
+
+DOCUMENTED = {
+    *["dask", "dask.array", "dask.delayed.Delayed", "dask.utils.parse_bytes"],
+    *(f"dask.task_spec.{name}" for name in ["DataNode", "Task", "TaskRef"]),
+    *(f"distributed.{name}" for name in ["Client", "Future", "KilledWorker", "LocalCluster", "Security"]),
+    *(f"distributed.{name}" for name in ["SchedulerPlugin", "WorkerPlugin", "default_client", "get_worker"]),
+}
+PRIVATE_ATTRIBUTES = {"asyncio_loop", "handlers", "rpc", "http_application", "memory_manager", "scheduler_comm"}
+
+
+def test_no_other_module_uses_them():
+    using = imports.uses({"dask", "distributed"}, DOCUMENTED, PRIVATE_ATTRIBUTES)
+    assert using - {"kernels/oocore_kernels/numba_internals.py"} == {"oocore/cluster/dask_internals.py"}
+
+
+def answer(node, coroutine):
+    return internals.run_on_loop(node, coroutine).result(30)
+
+
+def test_cpu_count_and_memory_limit_describe_this_machine():
+    assert 1 <= internals.CPU_COUNT <= os.cpu_count()
+    assert 0 < internals.MEMORY_LIMIT <= psutil.virtual_memory().total
+
+
+def test_in_task(client):
+    assert (internals.in_task(), client.submit(internals.in_task, pure=False).result()) == (False, True)
+
+
+def test_run_on_loop_and_list_workers(processes):
+    assert answer(processes, internals.list_workers(processes)) == dict.fromkeys(processes.nthreads(), (1, 2**32))
+
+
+def test_add_handler_and_ask_scheduler(client):
+    internals.add_handler(client.cluster.scheduler, "test_double", lambda value: 2 * value)
+    assert answer(client, internals.ask_scheduler(client, "test_double", value=4)) == 8
+
+
+@pytest.fixture
+def summing(processes):
+    """The addresses of two workers that answer `test_sum`."""
+    processes.run(lambda dask_worker: internals.add_handler(dask_worker, "test_sum", lambda values: int(sum(values))))
+    return list(processes.nthreads())
+
+
+def test_ask_worker_from_a_client(processes, summing):
+    assert answer(processes, internals.ask_worker(processes, summing[0], "test_sum", values=[1, 2])) == 3
+
+
+def test_ask_worker_from_a_worker_with_an_array_without_copy(processes, summing):
+    def ask():
+        request = internals.ask_worker(
+            get_worker(), summing[1], "test_sum", values=internals.without_copy(np.arange(4))
+        )
+        return internals.run_on_loop(get_worker(), request).result(30)
+
+    assert processes.submit(ask, workers=summing[:1]).result() == 6
+
+
+def test_run_on_workers(processes, tmp_path):
+    internals.run_on_workers(processes.cluster.scheduler, lambda folder: (folder / str(os.getpid())).touch(), tmp_path)
+    assert any(len(os.listdir(tmp_path)) == 2 or time.sleep(0.1) for _ in range(100))
+
+
+def test_add_web_application(client):
+    class Page(tornado.web.RequestHandler):
+        def get(self):
+            self.write("served")
+
+    internals.add_web_application(client.cluster.scheduler, tornado.web.Application([("/test-page", Page)]))
+    port = client.cluster.scheduler.http_server.port
+    assert HTTPClient().fetch(f"http://127.0.0.1:{port}/test-page").body == b"served"
+
+
+def test_memory_limit(client):
+    assert list(client.run(lambda dask_worker: internals.memory_limit(dask_worker)).values()) == [2**33]
+
+
+def test_set_in_process_host(monkeypatch):
+    monkeypatch.setattr(inproc, "global_manager", inproc.Manager())
+    monkeypatch.setattr(inproc, "get_ip", lambda: pytest.fail("Dask looked for this machine's address."))
+    internals.set_in_process_host("127.0.0.1")
+    assert inproc.new_address().startswith("inproc://127.0.0.1/")
+
+
+def test_send_messages_at_once(client):
+    [worker] = client.cluster.workers.values()
+    assert client.scheduler_comm.interval == worker.batched_stream.interval == 0
+    assert "interval" in type(worker.batched_stream)._background_send.__wrapped__.__code__.co_names
+
+
+def test_silenced_logs():
+    logger, handler = logging.getLogger("distributed"), logging.StreamHandler()
+    logger.addHandler(handler)
+    try:
+        with internals.silenced_logs():
+            assert handler.level == logging.CRITICAL
+        assert handler.level == logging.NOTSET
+    finally:
+        logger.removeHandler(handler)
+
+
+def test_log_handlers_removed():
+    def handlers():
+        return [list(logging.getLogger(f"distributed.{node}").handlers) for node in ("scheduler", "worker")]
+
+    before = handlers()
+    with embedded_client(1, 1, 2**32, dashboard=False) as kept_from_the_garbage_collector:
+        assert handlers() != before
+    assert (handlers(), kept_from_the_garbage_collector.status) == (before, "closed")

@@ -1,0 +1,111 @@
+"""Copies of a model's tables on several workers."""
+
+import os
+
+import numpy as np
+import pytest
+
+import oocore
+from oocore import OocoreError, OocoreWarning
+from oocore.tables import shared_memory
+from oocore.training.replicas import read_tables
+from tests.runs import before_each_round, examples, make
+from tests.samples import purity
+
+
+@pytest.mark.parametrize(("replicas", "count"), [("host", 1), ("worker", 2)])
+def test_two_processes_learn_what_one_does(themed, processes, replicas, count):
+    model, alone = make("word2vec", client=processes, replicas=replicas).fit(themed), make("word2vec", threads=1)
+    assert (purity(model.wv), model._provenance["picked"]["replicas"]) == (1, count)
+    assert examples(model) == examples(alone.fit(themed))
+    assert model.history_[-1]["loss"] == pytest.approx(alone.history_[-1]["loss"], rel=0.02)
+
+
+def all_values(worker):
+    return np.concatenate([values.ravel() for values in read_tables(worker, worker.tables.declared).values()])
+
+
+@pytest.mark.parametrize("name", ["word2vec", "tree", "online"])
+def test_the_replicas_are_the_same_after_every_exchange(themed, processes, name):
+    differences, cut_short = [], [False]
+
+    def compare(group, round):
+        if not cut_short[-1]:
+            first, second = group.wait([group.call(worker, all_values) for worker in group.workers])
+            differences.append(np.abs(first - second).max())
+        cut_short.append(round.cut_short)
+
+    options = {} if name == "online" else {"replicas": "worker", "merge_every": 2250}
+    with before_each_round(compare):
+        make(name, client=processes, epochs=2, partition_size=750, **options).fit(themed)
+    assert differences == [0] * 16
+
+
+def test_shared_memory_is_given_back(themed, processes):
+    def mapped():
+        return [line for line in open("/proc/self/maps") if "memfd:oocore" in line]
+
+    segments, during = set(os.listdir("/dev/shm")), []
+    with before_each_round(lambda *_: during.extend(processes.run(mapped).values())):
+        make("word2vec", client=processes, epochs=1).fit(themed)
+    assert (all(during), any(processes.run(mapped).values())) == (True, False)
+    assert all(name.startswith("sem.") for name in set(os.listdir("/dev/shm")) - segments)
+
+
+def test_without_shared_memory_each_worker_gets_a_replica(themed, processes):
+    def set_room(room):
+        shared_memory.real = getattr(shared_memory, "real", shared_memory.create)
+        shared_memory.create = shared_memory.real if room else lambda size: shared_memory.real(-1)
+
+    processes.run(set_room, False)
+    try:
+        with pytest.warns(OocoreWarning, match="cannot share memory"):
+            model = make("word2vec", client=processes).fit(themed)
+    finally:
+        processes.run(set_room, True)
+    assert (purity(model.wv), model._provenance["picked"]["replicas"]) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("model", "size"),
+    [(oocore.Word2Vec(dim=1000), "806.4 MB"), (oocore.LDA(topics=2000, threads=2), "6.4 GB")],
+    ids=["word2vec", "lda"],
+)
+def test_a_model_that_cannot_fit_is_refused_with_the_figures(convert, model, size):
+    corpus = convert(" ".join(f"w{number}" for number in range(100_000)))
+    with pytest.raises(OocoreError, match=f"100,000 words .* needs {size} .* has 500.0 MB"):
+        model.set_params(memory_limit="500MB").fit(corpus)
+
+
+def start_tracing():
+    import tracemalloc
+
+    tracemalloc.start()
+
+
+def traced_peak():
+    import tracemalloc
+
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+@pytest.mark.parametrize("name", ["word2vec", "lda", "online"])
+def test_the_predicted_memory_covers_what_a_worker_allocates(convert, processes, monkeypatch, name):
+    from oocore.training import replicas
+
+    words = np.random.default_rng(0).permuted(np.tile(np.arange(30_000), (4, 1)), axis=1).reshape(-1, 100)
+    corpus = convert("\n".join(" ".join(f"w{word}" for word in row) for row in words))
+    sizes = {"dim": 256, "replicas": "worker", "window": 1, "negative": 1} if name == "word2vec" else {"topics": 128}
+    model = make(name, client=processes, epochs=1, partition_size=7500, **sizes).fit(corpus)  # This compiles.
+    predicted, check = [], replicas.Replicas._check_fit
+
+    def noted(self):
+        predicted.append(self.predicted_bytes(self.placement[0]))
+        check(self)
+
+    monkeypatch.setattr(replicas.Replicas, "_check_fit", noted)
+    processes.run(start_tracing)
+    model.fit(corpus)
+    assert 0.7 * predicted[0] < max(processes.run(traced_peak).values()) < 1.1 * predicted[0]
