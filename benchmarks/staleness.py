@@ -16,7 +16,7 @@ from benchmarks import corpora
 from benchmarks.measuring import THREADS, heading, row, scratch
 from benchmarks.quality import shown_scores
 from benchmarks.word2vec import MODES
-from oocore.corpus.partitions import plan
+from oocore.corpus.partitions import plan_partitions
 from oocore.store.corpus import read_documents
 from oocore_kernels import concurrency, word2vec
 from oocore_kernels.arrays import table
@@ -135,7 +135,7 @@ def emulated(corpus: oocore.Corpus, options: oocore.Word2Vec, resident_warps: in
     )
     warps = concurrency.warps_for(words, resident_warps)
     factors = np.concatenate(concurrency.damping(model, settings, warps if damped else 1))
-    partitions, done, pending = plan(corpus._store, 2**22), 0, np.zeros_like(tables)
+    partitions, done, pending = plan_partitions(corpus._store, 2**22), 0, np.zeros_like(tables)
     for partition in partitions * options.epochs:
         _, indptr, tokens, _ = read_documents(corpus._store, partition)
         keys = rng.integers(0, 2**63, 2).astype(np.uint64)

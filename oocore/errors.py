@@ -24,6 +24,10 @@ class UnknownWordError(OocoreError, KeyError):
         return str(self.args[0])
 
 
+class MissingFileError(OocoreError):
+    """There is no file or folder at a path."""
+
+
 class NotFittedError(OocoreError, AttributeError):
     """A model was used before `fit`."""
 
@@ -51,7 +55,7 @@ def optional(module: str, extra: str) -> Any:
 def excerpt(text: str | bytes) -> str:
     """A piece of the user's data, short and safe to print in a message."""
     shown = text[:60].decode(errors="replace") if isinstance(text, bytes) else text[:60]
-    return repr(shown) + "..." * (len(text) > 60)
+    return repr(shown) + ("..." if len(text) > 60 else "")
 
 
 def size_text(size: float) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 
 from oocore.cluster.connecting import connect
 from oocore.cluster.ledger import Sums
-from oocore.corpus.partitions import plan
+from oocore.corpus.partitions import plan_partitions
 from oocore.kinds import KINDS, ModelKind
 from oocore.models.estimator import Estimator
 from oocore.models.inference import Encoder, Inference
@@ -55,11 +55,11 @@ class UnigramWorker(ModelWorker):
         for partition, _ in visits:
             words = read_documents(self._corpus, partition).indices
             with self._lock:
-                np.add.at(self.tables["new_counts"], words, 1)
+                np.add.at(self.tables["new_counts"][:, 0], words, 1)
             yield partition, Sums(surprises[words].sum(), len(words), entries=partition.entries)
 
     def update_counts(self):
-        self.tables["counts"][:] += self.tables["new_counts"]
+        self.tables["counts"][:] += self.tables["new_counts"][:, 0].astype(np.int64)
         self.tables["new_counts"].fill(0)
 
 
@@ -69,7 +69,7 @@ class UnigramSetup(NamedTuple):
     def initialize(self, tables):
         tables["counts"].fill(1)
 
-    def start(self, tables, replica_threads):
+    def make_worker(self, tables, replica_threads):
         return UnigramWorker(self.corpus, tables)
 
 
@@ -78,13 +78,13 @@ class UnigramAlgorithm(Algorithm[UnigramWorker]):
         words = len(corpus.arrays["words"])
         tables = [
             Table("counts", words, None, np.int64, Combine.IDENTICAL),
-            Table("new_counts", words, None, np.int64, Combine.SUM),
+            Table("new_counts", words, 1, np.float64, Combine.SUM),
         ]
         self.plan = Plan(
             title="Counting",
             unit="words",
             epochs=options.epochs,
-            partitions=plan(corpus, options.partition_size),
+            partitions=plan_partitions(corpus, options.partition_size),
             dealing=Dealing.FREE,
             layout=Layout(tables, f"{words} words", "Convert with --max-vocab."),
             results=["counts"],

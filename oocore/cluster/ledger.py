@@ -65,7 +65,7 @@ class _Account:
         columns = zip(*self.sums.get(epoch, {}).values(), strict=True)
         return Sums(*(math.fsum(column) if all(map(math.isfinite, column)) else math.nan for column in columns))
 
-    def view(self, state: str) -> dict[str, Any]:
+    def view(self, status: str) -> dict[str, Any]:
         """What the dashboard shows."""
         epochs, entries = self.outline["epochs"], self.outline["entries"]
         sums, seconds = self.total(len(self.history)), max(self.last_report - self.began, 1e-3)
@@ -75,7 +75,7 @@ class _Account:
         points = [{"epoch": epoch + 1} | entry for epoch, entry in enumerate(self.history)]
         if sums.weight and math.isfinite(sums.loss):
             points.append({"epoch": done} | sums.losses())
-        return {**self.outline, "state": state, "done": done, "rates": rates, "seconds_left": left, "history": points}
+        return {**self.outline, "status": status, "done": done, "rates": rates, "seconds_left": left, "history": points}
 
 
 class LedgerPlugin(SchedulerPlugin):
@@ -120,14 +120,14 @@ class LedgerPlugin(SchedulerPlugin):
         account.history.append(Sums(*sums).losses())
         return sums
 
-    def close_account(self, session: str, *, state: str) -> None:
+    def close_account(self, session: str, *, status: str) -> None:
         if account := self.accounts.pop(session, None):
-            self._ended.appendleft(account.view(state))
+            self._ended.appendleft(account.view(status))
 
     def remove_client(self, scheduler: Any, client: str) -> None:
         """Free the workers of the models of a client that died."""
         for session in [session for session, account in self.accounts.items() if account.client == client]:
-            self.close_account(session, state="stopped")
+            self.close_account(session, status="stopped")
             dask_internals.run_on_workers(scheduler, close_session, session)
 
 
@@ -167,9 +167,9 @@ class Ledger:
     def end_epoch(self) -> Sums:
         return Sums(*self._ask(LedgerPlugin.end_epoch))
 
-    def close(self, state: str) -> None:
+    def close(self, status: str) -> None:
         with suppress(OocoreError):
-            self._ask(LedgerPlugin.close_account, state=state)
+            self._ask(LedgerPlugin.close_account, status=status)
 
     def _ask(
         self,

@@ -37,6 +37,7 @@ class Failure(NamedTuple):
 _states: dict[tuple[str, str], WorkerState] = {}
 """The key is the worker's id and the session's, because several workers may share a process."""
 _closed_sessions: deque[str] = deque(maxlen=1000)
+"""A task may arrive just after its session has closed, so a worker remembers the latest that have."""
 _current = threading.local()
 
 

@@ -64,10 +64,11 @@ def _train(estimator: "Estimator", inputs: tuple[str, ...], model: str) -> None:
             return
     # The output is claimed first, so that hours of training cannot end in a refusal to save.
     with new_store(target, estimator._FORMAT, estimator.force) as new:
+        earlier_run = [] if estimator.resume else checkpoint.names()
         try:
             estimator.fit(_corpus(estimator, inputs, target))
         except KeyboardInterrupt:
-            if checkpoint.exists():
+            if checkpoint.names() not in ([], earlier_run):
                 click.echo("Stopped. Add --resume to the same command to continue.", err=True)
             raise
         estimator._save_into(new)

@@ -15,6 +15,7 @@ from oocore.convert.vocabulary import Selection, merge_vocabularies
 from oocore.corpus.core import Corpus
 from oocore.errors import OocoreError, OptionError, warn
 from oocore.formats.word_lists import stop_words
+from oocore.kinds import KINDS
 from oocore.options import Tokenizing, flag
 from oocore.store import spill
 from oocore.store.corpus import CorpusWriter, Pieces, commit_corpus
@@ -119,7 +120,7 @@ def _borrowed(options: Tokenizing, asked: Tokenizer) -> tuple[list[str], Tokeniz
     elif hasattr(source, "fit"):
         words, settings = source.words_, source.tokenizer_
     else:
-        store = open_store(Location.of(source, options.storage_options), "corpus", "word2vec", "lda")
+        store = open_store(Location.of(source, options.storage_options), "corpus", *KINDS)
         words, settings = store.arrays["words"].read().tolist(), store.attributes["tokenizer"]
     if settings is None or settings == asked.settings:
         return words, asked

@@ -9,7 +9,7 @@ import scipy.sparse
 
 from oocore.corpus.export import export_counts
 from oocore.corpus.matrices import count_matrix, count_type, lazy_rows
-from oocore.corpus.partitions import plan
+from oocore.corpus.partitions import plan_partitions
 from oocore.corpus.streams import BagStream, WordStream
 from oocore.errors import OocoreError
 from oocore.options import PathLike, Work, checked, takes
@@ -100,7 +100,7 @@ class Corpus:
     def to_scipy(self) -> Any:
         """All of it in memory, as a documents x words CSR matrix of counts."""
         return scipy.sparse.vstack(
-            [count_matrix(self._store, part) for part in plan(self._store, 8 * _PARTITION)], "csr"
+            [count_matrix(self._store, part) for part in plan_partitions(self._store, 8 * _PARTITION)], "csr"
         )
 
     def to_dask(self, partition_size: int = _PARTITION) -> Any:
@@ -147,7 +147,7 @@ class Corpus:
 def _plan(store: Store, size: int) -> list[Partition]:
     if not isinstance(size, int) or size < 1:
         raise OocoreError(f"partition_size must be a whole number of 1 or more, not {size!r}.")
-    return plan(store, size)
+    return plan_partitions(store, size)
 
 
 def map_partition(function: Callable[[Documents], Result], store: Store, partition: Partition) -> Result:

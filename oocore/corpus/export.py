@@ -3,7 +3,7 @@
 import numpy as np
 
 from oocore.corpus.matrices import count_matrix, count_type
-from oocore.corpus.partitions import plan
+from oocore.corpus.partitions import plan_partitions
 from oocore.errors import OocoreError, OptionError, excerpt
 from oocore.store.location import Location
 from oocore.store.root import Store
@@ -24,7 +24,7 @@ def export_counts(store: Store, target: Location, format: str, force: bool) -> N
     with new_file(target, force) as file, new_file(target.sibling(target.name + ".vocab"), force) as vocabulary:
         vocabulary.write("\n".join([*words, ""]).encode())
         file.write((header % sizes).encode())
-        for partition in plan(store, 2**18):
+        for partition in plan_partitions(store, 2**18):
             triples = count_matrix(store, partition).tocoo()
             fields = np.empty((triples.nnz, 3), object)
             fields[:, 0] = triples.row.astype(np.int64) + partition.first_document + 1

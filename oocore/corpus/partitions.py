@@ -16,7 +16,9 @@ _OFFSETS_AT_ONCE = 2**20
 _NO_COUNTS = np.zeros(0)
 
 
-def plan(store: Store, size: int, most_documents: int = 2**18, cut_documents: bool = False) -> list[Partition]:
+def plan_partitions(
+    store: Store, size: int, most_documents: int = 2**18, cut_documents: bool = False
+) -> list[Partition]:
     """Partitions end at the first document boundary at or after each multiple of `size` entries.
 
     With `cut_documents`, a document of twice that size or more is divided.

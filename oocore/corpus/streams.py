@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from oocore.corpus.matrices import count_matrix
-from oocore.corpus.partitions import plan
+from oocore.corpus.partitions import plan_partitions
 from oocore.store.corpus import read_documents
 from oocore.store.root import Store
 
@@ -20,7 +20,7 @@ class WordStream:
 
     def __iter__(self) -> Iterator[list[str]]:
         words = self._store.arrays["words"].read().astype(object)
-        for partition in plan(self._store, _PARTITION):
+        for partition in plan_partitions(self._store, _PARTITION):
             _, indptr, indices, _ = read_documents(self._store, partition)
             for start, stop in pairwise(indptr.tolist()):
                 for at in range(start, max(stop, start + 1), _SENTENCE):
@@ -35,7 +35,7 @@ class BagStream:
         return len(self._store.arrays["indptr"]) - 1
 
     def __iter__(self) -> Iterator[list[tuple[int, float]]]:
-        for partition in plan(self._store, _PARTITION):
+        for partition in plan_partitions(self._store, _PARTITION):
             matrix = count_matrix(self._store, partition)
             for start, stop in pairwise(matrix.indptr.tolist()):
                 yield list(zip(matrix.indices[start:stop].tolist(), matrix.data[start:stop].tolist(), strict=True))

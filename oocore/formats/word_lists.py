@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oocore.errors import OocoreError
+from oocore.errors import MissingFileError, OocoreError
 from oocore.formats.sources import Source
 from oocore.formats.text import Text
 from oocore.options import PathLike
@@ -54,7 +54,7 @@ def stop_words(choice: PathLike | Collection[str], options: Mapping[str, Any] | 
     if choice in ("none", "english"):
         return frozenset(_ENGLISH.split() if choice == "english" else ())
     if not (file := Location.of(choice, options)).exists():
-        raise OocoreError(f"--stop-words takes none, english or a file of words, and there is no file {file}.")
+        raise MissingFileError(f"--stop-words takes none, english or a file of words, and there is no file {file}.")
     lines = [line for line in read_word_lines(Source.of(file)) if not line.startswith("# ")]
     if not any(lines):
         raise OocoreError(f"{file} has no stop words. For none, pass --stop-words none.")

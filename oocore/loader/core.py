@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from oocore.corpus.core import Corpus, open_corpus
-from oocore.corpus.partitions import plan
+from oocore.corpus.partitions import plan_partitions
 from oocore.errors import OocoreError, OptionError
 from oocore.loader import workers
 from oocore.loader.batches import Failed, Maker, Order
@@ -41,7 +41,9 @@ class Loader:
         chosen.shard = _shard(chosen.shard)
         subset, edges, draws = _subset(chosen.subset, len(source)), np.array([0, len(source)]), None
         if self._corpus is not None:
-            edges = np.array([0, *(part.stop_document for part in plan(source._store, chosen.partition_size, 2**16))])
+            edges = np.array(
+                [0, *(part.stop_document for part in plan_partitions(source._store, chosen.partition_size, 2**16))]
+            )
             if chosen.kind == "skipgram":
                 draws = keep_thresholds(source.word_counts, chosen.sample), alias_table(source.word_counts**0.75)
         edges = edges if subset is None else np.unique(np.searchsorted(subset, edges))

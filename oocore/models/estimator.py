@@ -14,7 +14,7 @@ import numpy as np
 
 from oocore.cluster.session import Session
 from oocore.corpus.core import Corpus
-from oocore.errors import NotFittedError, OocoreError, OptionError, warn
+from oocore.errors import MissingFileError, NotFittedError, OocoreError, OptionError, warn
 from oocore.models.inference import Inference
 from oocore.options import PathLike, Training, values
 from oocore.pages import notebook_view
@@ -220,7 +220,7 @@ class Estimator(Training, ABC):
         """Raise unless a saved model is from the run that `fit` would make on this corpus."""
         try:
             inputs, unreadable = self._read_inputs(corpus), None
-        except OocoreError as error:  # A finished model does not need its inputs, so the user may have removed them.
+        except MissingFileError as error:  # A finished model does not need its inputs, so they may have been removed.
             inputs, unreadable = [], error
         # A model may have replaced the very one that it started from.
         inputs = [source for source in inputs if not self._names(source.options[0], store.location)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from oocore.cluster.connecting import connect
 from oocore.corpus.matrices import lazy_rows
-from oocore.corpus.partitions import as_bags, plan
+from oocore.corpus.partitions import as_bags, plan_partitions
 from oocore.formats.results import Rows, result_writer
 from oocore.options import Work
 from oocore.store.corpus import Partition, read_documents
@@ -43,7 +43,7 @@ class Inference:
     rows: Array  # the model's row for each word of the corpus, or -1
 
     def partitions(self) -> list[Partition]:
-        return plan(self.corpus, _ENTRIES, most_documents(self.encoder.width))
+        return plan_partitions(self.corpus, _ENTRIES, most_documents(self.encoder.width))
 
     def bags(self, partition: Partition) -> tuple[Array, Array, Array]:
         return as_bags(read_documents(self.corpus, partition), self.rows, self.encoder.words)

@@ -3,7 +3,7 @@ const clock = (seconds) => `${Math.floor(seconds / 3600)}:${new Date(1000 * seco
 
 function runView(run) {
   const rates = Object.entries(run.rates), total = rates.reduce((sum, [, words]) => sum + words, 0);
-  const left = run.state === "training" && run.seconds_left !== null ? `${clock(run.seconds_left)} left` : run.state;
+  const left = run.status === "training" && run.seconds_left !== null ? `${clock(run.seconds_left)} left` : run.status;
   return card(
     run.title,
     make("p", { class: "status" }, `${run.done.toFixed(1)} of ${run.epochs} epochs · ${rate(total)} words/s · ${left}`),

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, Self, cast
 
 import fsspec
 
-from oocore.errors import OocoreError, optional
+from oocore.errors import MissingFileError, OocoreError, optional
 from oocore.options import PathLike
 
 _URL = re.compile(r"[a-zA-Z][\w+:]+://")
@@ -87,7 +87,7 @@ class Location:
         except OocoreError:
             raise
         except FileNotFoundError as error:
-            raise OocoreError(f"{self}: no such file or folder.") from error
+            raise MissingFileError(f"{self}: no such file or folder.") from error
         except Exception as error:
             if self.local and not isinstance(error, OSError):  # Object stores' libraries raise types of their own.
                 raise

@@ -36,7 +36,7 @@ class Table:
     dtype: DTypeLike
     combine: Combine
     spare_rows: int = 0
-    """Kernels expect so many more rows at the end. They hold nothing, and are not stored."""
+    """Kernels expect this many more rows at the end. They hold nothing, and are not stored."""
 
     def __post_init__(self) -> None:
         if self.combine is Combine.DAMPED_SUM and (self.width is None or np.dtype(self.dtype) != np.float32):

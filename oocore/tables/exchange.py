@@ -1,7 +1,8 @@
 """Combining the replicas' copies of the tables.
 
 Each matrix has an accumulator whose rows are sharded over the replicas. Every replica pushes its changed rows there,
-and once all have done so, every replica pulls the combined rows. Vectors are small, so they travel as task results.
+and once all have done so, every replica pulls the combined rows. Tables without a width are small, so they travel as
+task results.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,8 +17,8 @@ from oocore_kernels.arrays import Array
 from oocore_kernels.cpu.replicas import Merger, change_width, changes, take_steps
 from oocore_kernels.cpu.tallies import Tally
 
-Vectors = dict[str, Array]
-"""The values of the `SUM` tables that are vectors, by name."""
+FlatTotals = dict[str, Array]
+"""The values of the `SUM` tables that have no width, by name."""
 
 _ROWS_AT_ONCE = 2**16
 """Changes are packed in pieces of this size, so that one is on its way while the next is packed."""
@@ -37,7 +38,7 @@ def open_accumulator(session: Session, table: Table, owners: Sequence[Worker]) -
     return Sharded(kind, shape, session.client, [owner.address for owner in owners], session.id)
 
 
-def add_vectors(*contributions: Vectors) -> Vectors:
+def add_flat_totals(*contributions: FlatTotals) -> FlatTotals:
     first, *others = contributions
     return {name: sum((other[name] for other in others), vector) for name, vector in first.items()}
 
@@ -54,23 +55,23 @@ class Exchange:
         sharded = [table for table in tables.declared if is_sharded(table)]
         self._damped = [table for table in sharded if table.combine is Combine.DAMPED_SUM]
         self._summed = [table for table in sharded if table.combine is Combine.SUM]
-        self._vectors = [table for table in tables.declared if table.combine is Combine.SUM and table.width is None]
+        self._flat = [table for table in tables.declared if table.combine is Combine.SUM and table.width is None]
         self._bases = {table: self._arrays[table.name].copy() for table in self._damped}
         """What each damped table was after the last exchange. It is the same on every replica."""
 
-    def push(self, holder: TableHolder) -> Vectors:
-        """Send this replica's changes to the accumulators, and return its vectors. Its `SUM` tables are left zero."""
-        holder.download([*self._damped, *self._vectors])
+    def push(self, holder: TableHolder) -> FlatTotals:
+        """Send this replica's changes to the accumulators, and return the rest. Its `SUM` tables are left zero."""
+        holder.download([*self._damped, *self._flat])
         for table in self._damped:
             self._push_changes(table)
         for table in self._summed:
             self._accumulators[table.name].add(*holder.take_rows(table), sync=False)
         for accumulator in self._accumulators.values():
             accumulator.flush()
-        vectors = {table.name: self._arrays[table.name].copy() for table in self._vectors}
-        for table in self._vectors:
+        flat_totals = {table.name: self._arrays[table.name].copy() for table in self._flat}
+        for table in self._flat:
             self._arrays[table.name].fill(0)
-        return vectors
+        return flat_totals
 
     def _push_changes(self, table: Table) -> None:
         for start in range(0, table.rows, _ROWS_AT_ONCE):
@@ -78,9 +79,9 @@ class Exchange:
             rows, packed = changes(self._arrays[table.name][some], self._bases[table][some], table.shape[1])
             self._accumulators[table.name].add(rows + start, packed, sync=False)
 
-    def pull(self, holder: TableHolder, vectors: Vectors, turn: int, with_sums: bool) -> None:
+    def pull(self, holder: TableHolder, flat_totals: FlatTotals, turn: int, with_totals: bool) -> None:
         """Take the combined rows, once every replica has pushed. `turn` tells this exchange from earlier ones."""
-        wanted = [*self._damped, *self._summed] if with_sums else self._damped
+        wanted = [*self._damped, *self._summed] if with_totals else self._damped
         arriving = {table: self._accumulators[table.name].drain(turn) for table in wanted}
         for table, pieces in arriving.items():
             for rows, values in pieces:
@@ -88,8 +89,8 @@ class Exchange:
                     take_steps(self._arrays[table.name], self._bases[table], rows, values)
                 else:
                     holder.add_rows(table, rows, values)
-        if with_sums:
-            for name, vector in vectors.items():
+        if with_totals:
+            for name, vector in flat_totals.items():
                 self._arrays[name][:] += vector
         if self._damped:
             holder.upload()

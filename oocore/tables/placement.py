@@ -44,7 +44,7 @@ def place_replicas(session: Session, workers: Sequence[Worker], share_memory: bo
 
 
 def predict_bytes(tables: Sequence[Table], threads: int, replicas: int) -> int:
-    """The memory that a replica with so many threads needs for its tables, as one of so many replicas."""
+    """The memory that one replica needs for its tables. `threads` are its own, and `replicas` counts them all."""
     model_bytes = sum(
         table.nbytes * threads if table.combine is Combine.PER_THREAD else table.nbytes for table in tables
     )

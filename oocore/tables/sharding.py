@@ -22,7 +22,7 @@ from oocore_kernels.arrays import Array
 _MESSAGE_VALUES = 2**23
 """A larger request is split, so that no message holds up an event loop for long."""
 _MOST_UNDER_WAY = 16
-"""A process waits when it has so many unfinished adds to a table, which bounds their memory."""
+"""A process waits when it has this many unfinished adds to a table, which bounds their memory."""
 _SECONDS_BETWEEN_CHECKS = 1.0
 """While an answer is late, the scheduler is asked this often whether the shard's worker is still there."""
 

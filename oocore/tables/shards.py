@@ -81,7 +81,7 @@ class AccumulatorShard(Shard):
 
 
 Kind = Callable[[int, int], Shard]
-"""It makes a shard with so many rows and columns."""
+"""It makes a shard with this many rows and columns."""
 
 _shards: dict[str, Shard] = {}
 

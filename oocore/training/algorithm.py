@@ -10,14 +10,14 @@ from oocore.cluster.ledger import History, Sums
 from oocore.store.arrays import StoredArray
 from oocore.store.corpus import Partition
 from oocore.tables.placement import Replica
-from oocore.training.group import Dealing, Model, Tasks, WorkerGroup
+from oocore.training.group import Dealing, Tasks, WorkerGroup, WorkerType
 from oocore.training.replicas import Layout, Replicas
 from oocore.training.schedule import MOST_PARTITIONS_PER_THREAD, Round
 from oocore.training.worker import WorkerSetup
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan(Generic[Model]):
+class Plan(Generic[WorkerType]):
     """All that is fixed when a run starts."""
 
     title: str
@@ -30,7 +30,7 @@ class Plan(Generic[Model]):
     layout: Layout
     results: Sequence[str]
     """The tables with these names are the trained model."""
-    setup: WorkerSetup[Model]
+    setup: WorkerSetup[WorkerType]
 
     @cached_property
     def entries(self) -> int:
@@ -38,14 +38,14 @@ class Plan(Generic[Model]):
         return sum(partition.entries for partition in self.partitions)
 
 
-class Algorithm(ABC, Generic[Model]):
+class Algorithm(ABC, Generic[WorkerType]):
     """The loop calls these methods. They never call the loop, and they know nothing of checkpoints or lost workers."""
 
-    plan: Plan[Model]
+    plan: Plan[WorkerType]
     """A subclass sets this when it is made."""
 
     @abstractmethod
-    def train_round(self, round: Round, group: WorkerGroup[Model], replicas: Replicas[Model]) -> Tasks:
+    def train_round(self, round: Round, group: WorkerGroup[WorkerType], replicas: Replicas[WorkerType]) -> Tasks:
         """Start all the steps of a round, and return the last one's tasks. An epoch must end with an exchange."""
 
     def picked(self, placement: Sequence[Replica]) -> dict[str, Any]:
@@ -68,7 +68,7 @@ class Algorithm(ABC, Generic[Model]):
     def after_epoch(self, epoch: int) -> None:
         """This is called once the run can no longer go back to before the end of the epoch."""
 
-    def after_training(self, group: WorkerGroup[Model]) -> Mapping[str, StoredArray]:
+    def after_training(self, group: WorkerGroup[WorkerType]) -> Mapping[str, StoredArray]:
         """Do whatever needs the trained model on the workers, and return any arrays that this stored.
 
         If a worker is lost meanwhile, it is called again.

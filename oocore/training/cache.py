@@ -24,9 +24,9 @@ Decoded = TypeVar("Decoded", bound=_Sized)
 _CPU_BYTES, _GPU_BYTES = 2**27, 2**32
 """A card trains on a partition faster than it is decoded, so there a larger cache pays."""
 _SHARE_OF_WORKER = 4
-"""The cache for a card takes at most one part in so many of the worker's memory."""
+"""The cache for a card takes at most one part in this many of the worker's memory."""
 _DECODERS = min(os.cpu_count() or 1, 8)
-"""So many threads decode for one card."""
+"""This many threads decode for one card."""
 
 
 class PartitionCache(Generic[Decoded]):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from oocore.cluster.ledger import History, Sums
-from oocore.errors import OocoreError
+from oocore.errors import OocoreError, warn
 from oocore.options import Training
 from oocore.store.location import Location
 from oocore.store.root import MARKER, Store, open_store
@@ -18,6 +18,8 @@ from oocore.store.writing import Description, Draft
 from oocore.training.identity import Identity
 
 _LABEL = "oocore-checkpoint"
+_DIVERGED = f"{_LABEL}.diverged"
+"""This file says that the run diverged after its newest state. The next state removes it."""
 _STATE = re.compile(r"state-(\d+)")
 _FILES_OF_VERSION_1 = re.compile(r"\.?documents(\.partial-\w+)?|weights-\d+")
 """In version 1, LDA's files lay in the folder itself. A run that resumes from such a state leaves them there."""
@@ -30,7 +32,7 @@ class Position(NamedTuple):
 
     history: History
     visited: int = 0
-    """So many partitions of the epoch under way have been trained."""
+    """This is the number of partitions that have been trained in the epoch under way."""
     sums: Sums = Sums()
     """These are the sums of those partitions."""
 
@@ -55,6 +57,12 @@ class Checkpoints:
         if (names and _LABEL not in names) or (self.folder.exists() and not self.folder.is_folder()):
             raise OocoreError(f"{self.folder} exists and is not an oocore checkpoint. Choose another place.")
         states = _whole_states(self.folder)
+        if states and _DIVERGED in names and not self._is_of_this_run(max(states)):
+            # The error told the user to change an option, and following that advice must work.
+            warn(
+                f"{self.folder} is from a run that diverged. This one starts afresh, and will replace that checkpoint."
+            )
+            states = []
         if states and not options.resume and not options.force:
             hint = "Pass --resume to continue it, or --force to start afresh."
             raise OocoreError(f"{self.folder} holds the checkpoint of an earlier run. {hint}")
@@ -67,6 +75,14 @@ class Checkpoints:
             self.latest = open_store(self.folder / max(states), "checkpoint")
             identity.check(self.latest, self.folder)
             self._files_name = self.latest.attributes.get("files")
+
+    def _is_of_this_run(self, name: str) -> bool:
+        state = open_store(self.folder / name, "checkpoint")
+        try:
+            self.identity.check(state, self.folder)
+        except OocoreError:
+            return False
+        return True
 
     @property
     def files(self) -> Location:
@@ -100,6 +116,9 @@ class Checkpoints:
 
     def _is_own_file(self, name: str) -> bool:
         return name == self._files_name if self._files_name else bool(_FILES_OF_VERSION_1.fullmatch(name))
+
+    def note_divergence(self) -> None:
+        (self.folder / _DIVERGED).write(b"Training diverged after this checkpoint.\n")
 
     def abandon(self) -> None:
         """Clear up after a run that failed before its first checkpoint. Any earlier run's checkpoint stays."""

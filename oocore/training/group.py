@@ -1,6 +1,6 @@
 """The workers of one attempt at a run, and typed calls to the model on each of them.
 
-Only `wait` and `map` wait. Every other method starts tasks and returns their futures, so that all the steps of a
+Only `wait` and `map` wait for tasks. The methods that start tasks return their futures, so that all the steps of a
 round reach the scheduler together, and the client hears back once.
 """
 
@@ -21,22 +21,22 @@ from oocore.training.worker import (
     Assignment,
     AttemptLostError,
     ModelWorker,
-    Share,
+    TrainingTask,
     call_model,
     install_model,
     train_partitions,
 )
 
-Model = TypeVar("Model", bound=ModelWorker)
+WorkerType = TypeVar("WorkerType", bound=ModelWorker)
 Parameters = ParamSpec("Parameters")
-Input = TypeVar("Input")
+Argument = TypeVar("Argument")
 Result = TypeVar("Result")
 
 Tasks: TypeAlias = dict[Worker, list[Future[Any]]]
 """A step that is under way: for each worker, the tasks that its next step must come after."""
 
 _PARTITIONS_PER_MAPPED_CALL = 16
-"""So many make a task's cost small, and still let a progress bar move."""
+"""This many partitions make a task's cost small, and still let a progress bar move."""
 
 
 class Dealing(Enum):
@@ -59,7 +59,7 @@ class _Slot(NamedTuple):
     thread: int
 
 
-class WorkerGroup(Generic[Model]):
+class WorkerGroup(Generic[WorkerType]):
     def __init__(self, session: Session, attempt: int, workers: Sequence[Worker], dealing: Dealing) -> None:
         self.session, self.workers, self._attempt, self._dealing = session, workers, attempt, dealing
         # Every worker's first thread comes before any second one, so that a short round is spread over the workers.
@@ -71,7 +71,7 @@ class WorkerGroup(Generic[Model]):
     def threads(self) -> int:
         return len(self._slots)
 
-    def install(self, worker: Worker, build: Callable[..., Model], *inputs: Future[Any]) -> Future[None]:
+    def install(self, worker: Worker, build: Callable[..., WorkerType], *inputs: Future[Any]) -> Future[None]:
         """Give a worker the model that `build` makes from the results of `inputs`."""
         return self.session.submit(partial(install_model, self._attempt, build), *inputs, on=worker)
 
@@ -88,8 +88,10 @@ class WorkerGroup(Generic[Model]):
 
         def start(slot: _Slot) -> Future[None]:
             assignment, queue = Assignment(round.epoch, slot.thread, round.cut_short), self._queue_of(slot)
-            share = Share(self.rounds_begun, assignment, queue, queues[slot.worker, queue], len(threads[slot.worker]))
-            return self.session.submit(partial(train_partitions, self.session.id, self._attempt, share), on=slot.worker)
+            task = TrainingTask(
+                self.rounds_begun, assignment, queue, queues[slot.worker, queue], len(threads[slot.worker])
+            )
+            return self.session.submit(partial(train_partitions, self.session.id, self._attempt, task), on=slot.worker)
 
         return {worker: list(map(start, busy)) for worker, busy in threads.items()}
 
@@ -105,7 +107,7 @@ class WorkerGroup(Generic[Model]):
     def call(
         self,
         worker: Worker,
-        function: Callable[Concatenate[Model, Parameters], Result],
+        function: Callable[Concatenate[WorkerType, Parameters], Result],
         *arguments: Parameters.args,
         **keywords: Parameters.kwargs,
     ) -> Future[Result]:
@@ -116,7 +118,7 @@ class WorkerGroup(Generic[Model]):
         self,
         tasks: Sequence[Future[Any]],
         worker: Worker,
-        function: Callable[Concatenate[Model, Parameters], Result],
+        function: Callable[Concatenate[WorkerType, Parameters], Result],
         *arguments: Parameters.args,
         **keywords: Parameters.kwargs,
     ) -> Future[Result]:
@@ -126,9 +128,9 @@ class WorkerGroup(Generic[Model]):
 
     def call_with(
         self,
-        source: Future[Input],
+        source: Future[Argument],
         worker: Worker,
-        function: Callable[Concatenate[Model, Input, Parameters], Result],
+        function: Callable[Concatenate[WorkerType, Argument, Parameters], Result],
         *arguments: Parameters.args,
         **keywords: Parameters.kwargs,
     ) -> Future[Result]:
@@ -146,7 +148,7 @@ class WorkerGroup(Generic[Model]):
     def map(
         self,
         partitions: Sequence[Partition],
-        function: Callable[Concatenate[Model, list[Partition], Parameters], Result],
+        function: Callable[Concatenate[WorkerType, list[Partition], Parameters], Result],
         *arguments: Parameters.args,
         **keywords: Parameters.kwargs,
     ) -> Iterator[tuple[list[Partition], Result]]:

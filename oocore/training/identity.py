@@ -74,7 +74,7 @@ class Identity:
             now["partition_size"] = before["partition_size"]
         named_inputs = {name for source in self.inputs for name in source.options}
         changed = [name for name in stored["options"] if name not in named_inputs and before[name] != now.get(name)]
-        self._refuse_respelt(changed, stored["options"], where)
+        self._refuse_changed(changed, stored["options"], where)
         for source in self.inputs:
             self._check_input(source, store, where)
 
@@ -82,7 +82,7 @@ class Identity:
         stored_digest = store.attributes.get("inputs", {}).get(source.name) or source.recover(store)
         if stored_digest == source.digest:
             return
-        self._refuse_respelt(source.options, store.attributes["options"], where)
+        self._refuse_changed(source.options, store.attributes["options"], where)
         option = f"{flag(source.options[0])} {self.options[source.options[0]]!s:.60}"
         if stored_digest is None:
             warn(f"{where} is from oocore 0.1.0, which did not record what {option} held. It must not have changed.")
@@ -90,7 +90,7 @@ class Identity:
             hint = f"Put it back as it was. {_HINT}"
             raise OocoreError(f"{where} is from a run with other {source.name}: {option} has changed since. {hint}")
 
-    def _refuse_respelt(self, names: Sequence[str], stored: Options, where: Location) -> None:
+    def _refuse_changed(self, names: Sequence[str], stored: Options, where: Location) -> None:
         """Name the first of these options that was given another value than the stored one, if any was."""
         for name in names:
             if (before := stored.get(name)) != (now := self.options.get(name)):

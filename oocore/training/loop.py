@@ -9,7 +9,7 @@ from oocore.cluster.ledger import Ledger, Sums
 from oocore.cluster.progress import rate_text
 from oocore.training.algorithm import Algorithm
 from oocore.training.checkpoints import Checkpoints, Position
-from oocore.training.group import Model, WorkerGroup
+from oocore.training.group import WorkerGroup, WorkerType
 from oocore.training.replicas import Replicas
 from oocore.training.schedule import CheckpointTimer, Round, rounds
 from oocore.training.worker import AttemptLostError
@@ -19,14 +19,14 @@ class WorkersJoinedError(Exception):
     """The loop has written a checkpoint and stopped, so that a new attempt can use the new workers too."""
 
 
-class TrainingLoop(Generic[Model]):
+class TrainingLoop(Generic[WorkerType]):
     """Trains from the latest checkpoint to the end. The model must be installed on the workers already."""
 
     def __init__(
         self,
-        algorithm: Algorithm[Model],
-        group: WorkerGroup[Model],
-        replicas: Replicas[Model],
+        algorithm: Algorithm[WorkerType],
+        group: WorkerGroup[WorkerType],
+        replicas: Replicas[WorkerType],
         checkpoints: Checkpoints,
         ledger: Ledger,
     ) -> None:
@@ -63,7 +63,7 @@ class TrainingLoop(Generic[Model]):
                 visited += len(round.visits)
                 if not round.closes_epoch:
                     show_progress()
-                    self._save_if_due(visited)
+                    self._save_if_due(visited, round)
 
     def _train_round(self, round: Round, show_progress: Callable[[], None]) -> None:
         began = time.monotonic()
@@ -73,17 +73,16 @@ class TrainingLoop(Generic[Model]):
 
     def _end_epoch(self) -> Sums:
         """Take the epoch's sums from the ledger, which has added up those of all partitions."""
-        sums = self._ledger.end_epoch()
-        if sums.entries != self._algorithm.plan.entries:
-            raise AttemptLostError("The ledger does not cover the epoch exactly once.")
+        sums = _checked(self._ledger.end_epoch(), self._algorithm.plan.entries)
         self.position = Position([*self.position.history, self._algorithm.history_entry(sums)])
         return sums
 
-    def _save_if_due(self, visited: int) -> None:
+    def _save_if_due(self, visited: int, round: Round) -> None:
         """Within an epoch, a checkpoint is written when its time has come, or when workers have joined."""
         joined = self._group.has_newcomers()
         if joined or self._timer.is_due():
-            self.position = Position(self.position.history, visited, self._ledger.total())
+            sums = _checked(self._ledger.total(), round.visits[0].entries_before + round.entries)
+            self.position = Position(self.position.history, visited, sums)
             self._save()
         if joined:
             raise WorkersJoinedError
@@ -93,6 +92,12 @@ class TrainingLoop(Generic[Model]):
             picked = self._algorithm.picked(self._replicas.placement)
             self._checkpoints.save(self.position, picked, self._replicas.write_checkpoint)
             self._timer.restart()
+
+
+def _checked(sums: Sums, entries_trained: int) -> Sums:
+    if sums.entries != entries_trained:
+        raise AttemptLostError("The ledger does not cover the epoch exactly once.")
+    return sums
 
 
 def _losses_text(sums: Sums) -> str:

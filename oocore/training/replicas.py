@@ -4,8 +4,9 @@ All of it follows from the model's list of tables. The functions at the end of t
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import count
 from typing import Any, Generic, NamedTuple
 
 from distributed import Future
@@ -15,11 +16,11 @@ from oocore.store.root import Store
 from oocore.store.writing import Description, Draft
 from oocore.tables import shared_memory
 from oocore.tables.declaration import Combine, Table
-from oocore.tables.exchange import Exchange, Vectors, add_vectors, is_sharded, open_accumulator
+from oocore.tables.exchange import Exchange, FlatTotals, add_flat_totals, is_sharded, open_accumulator
 from oocore.tables.local import LocalTables, block_size
 from oocore.tables.placement import Replica, place_replicas, predict_bytes
 from oocore.tables.sharding import Sharded
-from oocore.training.group import Model, Tasks, WorkerGroup
+from oocore.training.group import Tasks, WorkerGroup, WorkerType
 from oocore.training.worker import ModelWorker, WorkerSetup
 from oocore_kernels.arrays import Array, aligned_bytes
 
@@ -33,27 +34,29 @@ class Layout(NamedTuple):
     hint: str
     """It tells the user how to make the model smaller."""
     working_bytes: int = 0
-    """The kernels of each replica allocate so much beside the tables."""
+    """The kernels of each replica allocate this many bytes beside the tables."""
     share_memory: bool = False
     """Whether the processes of a host train one copy of the tables together."""
 
 
-class Replicas(Generic[Model]):
+class Replicas(Generic[WorkerType]):
     """The copies of a model's tables in one attempt. Leaving the context frees what exchanges need."""
 
-    def __init__(self, group: WorkerGroup[Model], layout: Layout) -> None:
+    def __init__(self, group: WorkerGroup[WorkerType], layout: Layout) -> None:
+        if layout.share_memory and any(table.combine is Combine.PER_THREAD for table in layout.tables):
+            raise TypeError("A model with PER_THREAD tables cannot share memory, since only leaders empty theirs.")
         self._group, self._layout = group, layout
         self.placement = place_replicas(group.session, group.workers, layout.share_memory)
         self._accumulators = ExitStack()
-        self._exchanged_round = 0
+        self._turns, self._exchanged_round = count(1), 0
 
-    def __enter__(self) -> "Replicas[Model]":
+    def __enter__(self) -> "Replicas[WorkerType]":
         return self
 
     def __exit__(self, *_: object) -> None:
         self._accumulators.close()
 
-    def install(self, setup: WorkerSetup[Model], checkpoint: Store | None) -> None:
+    def install(self, setup: WorkerSetup[WorkerType], checkpoint: Store | None) -> None:
         """Put the model on every worker, as it starts or as the checkpoint has it, and wait until that is done."""
         try:
             self._install(setup, checkpoint)
@@ -65,7 +68,7 @@ class Replicas(Generic[Model]):
             self.placement = place_replicas(self._group.session, self._group.workers, share_memory=False)
             self._install(setup, checkpoint)
 
-    def _install(self, setup: WorkerSetup[Model], checkpoint: Store | None) -> None:
+    def _install(self, setup: WorkerSetup[WorkerType], checkpoint: Store | None) -> None:
         self._check_fit()
         group, tables = self._group, self._layout.tables
         accumulators, shared_setup = self._open_accumulators(), group.session.share(setup)
@@ -79,6 +82,9 @@ class Replicas(Generic[Model]):
                 for follower in followers:
                     start = partial(start_follower, tables, follower.threads, replica.threads)
                     installed.append(group.install(follower, start, shared_setup, handle))
+        for task in installed:  # If one fails, none may still be running when they are all tried again.
+            with suppress(OSError):
+                group.wait([task])
         group.wait(installed)
 
     def predicted_bytes(self, replica: Replica) -> int:
@@ -105,11 +111,11 @@ class Replicas(Generic[Model]):
         self._exchanged_round = self._group.rounds_begun
         return self._combine(after, receivers=self.placement)
 
-    def update(self, function: Callable[[Model], None], after: Tasks) -> Tasks:
+    def update(self, function: Callable[[WorkerType], None], after: Tasks) -> Tasks:
         """Start a function that changes the tables, once in each replica."""
         return {replica.leader: [self._call(replica, function, after)] for replica in self.placement}
 
-    def _call(self, replica: Replica, function: Callable[[Model], Any], after: Tasks) -> Future[Any]:
+    def _call(self, replica: Replica, function: Callable[[WorkerType], Any], after: Tasks) -> Future[Any]:
         """Call a function on a replica's leader, once all the replica's workers are ready."""
         tasks = [task for worker in replica.workers for task in after.get(worker, [])]
         return self._group.call_after(tasks, replica.leader, function)
@@ -118,22 +124,23 @@ class Replicas(Generic[Model]):
         """Only the receivers get the totals of the `SUM` tables. The other replicas are left with zeros there."""
         if len(self.placement) == 1:
             return after
-        group = self._group
-        vectors = group.reduce(add_vectors, [self._call(replica, push_changes, after) for replica in self.placement])
+        group, turn = self._group, next(self._turns)
+        # Every pull depends on this task, so no replica pulls until all have pushed.
+        flat_totals = group.reduce(
+            add_flat_totals, [self._call(replica, push_changes, after) for replica in self.placement]
+        )
         return {
-            replica.leader: [
-                group.call_with(vectors, replica.leader, pull_changes, group.rounds_begun, replica in receivers)
-            ]
+            replica.leader: [group.call_with(flat_totals, replica.leader, pull_changes, turn, replica in receivers)]
             for replica in self.placement
         }
 
     def write_checkpoint(self, draft: Draft) -> dict[str, Description]:
         """Have the first replica write the tables, and wait for it. No task may be under way."""
         group, first = self._group, self.placement[0]
-        between_updates = self._exchanged_round != group.rounds_begun
-        if between_updates:  # The first replica must also hold what the others have learned since the last exchange.
+        exchange_pending = self._exchanged_round != group.rounds_begun
+        if exchange_pending:  # The first replica must also hold what the others have learned since the last exchange.
             group.wait(task for tasks in self._combine({}, receivers=[first]).values() for task in tasks)
-        tables = [table for table in self._layout.tables if between_updates or not table.is_transient]
+        tables = [table for table in self._layout.tables if exchange_pending or not table.is_transient]
         [arrays] = group.wait([group.call(first.leader, write_tables, tables, draft)])
         return arrays
 
@@ -155,8 +162,8 @@ class ReplicaRole(NamedTuple):
 
 
 def start_leader(
-    declared: Sequence[Table], role: ReplicaRole, checkpoint: Store | None, setup: WorkerSetup[Model]
-) -> Model:
+    declared: Sequence[Table], role: ReplicaRole, checkpoint: Store | None, setup: WorkerSetup[WorkerType]
+) -> WorkerType:
     """Allocate a replica's tables, fill them, and make the model on them."""
     replica, size = role.replica, block_size(declared)
     block, handle = shared_memory.create(size) if len(replica.workers) > 1 else (aligned_bytes(size), None)
@@ -165,7 +172,7 @@ def start_leader(
         tables.restore(checkpoint, role.restores_transient)
     else:
         setup.initialize(tables)
-    model = setup.start(tables, replica.threads)
+    model = setup.make_worker(tables, replica.threads)
     if role.accumulators is not None:
         model.exchange = Exchange(tables, role.accumulators)
     return model
@@ -175,23 +182,23 @@ def start_follower(
     declared: Sequence[Table],
     threads: int,
     replica_threads: int,
-    setup: WorkerSetup[Model],
+    setup: WorkerSetup[WorkerType],
     handle: shared_memory.Handle,
-) -> Model:
+) -> WorkerType:
     """Make the model on the tables that the replica's leader has in shared memory."""
-    return setup.start(LocalTables(declared, threads, shared_memory.attach(handle)), replica_threads)
+    return setup.make_worker(LocalTables(declared, threads, shared_memory.attach(handle)), replica_threads)
 
 
 def memory_handle(model: ModelWorker) -> shared_memory.Handle | None:
     return model.tables.handle
 
 
-def push_changes(model: ModelWorker) -> Vectors:
+def push_changes(model: ModelWorker) -> FlatTotals:
     return model.exchange.push(model)
 
 
-def pull_changes(model: ModelWorker, vectors: Vectors, turn: int, with_sums: bool) -> None:
-    model.exchange.pull(model, vectors, turn, with_sums)
+def pull_changes(model: ModelWorker, flat_totals: FlatTotals, turn: int, with_totals: bool) -> None:
+    model.exchange.pull(model, flat_totals, turn, with_totals)
 
 
 def read_tables(model: ModelWorker, tables: Sequence[Table]) -> dict[str, Array]:

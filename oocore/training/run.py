@@ -15,7 +15,7 @@ from oocore.tables.sharding import ShardLostError
 from oocore.training.algorithm import Algorithm
 from oocore.training.checkpoints import Checkpoints
 from oocore.training.devices import CpuOnly, KernelSettings, choose_device, select_workers
-from oocore.training.group import Model, WorkerGroup
+from oocore.training.group import WorkerGroup, WorkerType
 from oocore.training.identity import Identity
 from oocore.training.loop import TrainingLoop, WorkersJoinedError
 from oocore.training.replicas import Replicas
@@ -23,7 +23,7 @@ from oocore.training.worker import AttemptLostError
 from oocore_kernels.arrays import Array
 
 _MOST_FAILURES = 5
-"""The run stops when so many attempts in a row are lost without reaching a checkpoint."""
+"""The run stops when this many attempts in a row are lost without reaching a checkpoint."""
 
 
 class Trained(NamedTuple):
@@ -52,18 +52,18 @@ class Run:
     def workers(self) -> list[Worker]:
         return select_workers(self.session, self.device)
 
-    def train(self, algorithm: Algorithm[Model]) -> Trained:
-        ledger, state = Ledger(self.session), "stopped"
+    def train(self, algorithm: Algorithm[WorkerType]) -> Trained:
+        ledger, status = Ledger(self.session), "stopped"
         if self._checkpoints.latest:
             epochs = f"{self._checkpoints.position().epoch} of {algorithm.plan.epochs} epochs"
             self.session.progress.say(f"Resuming after {epochs}.")
         try:
-            trained, state = self._attempt_until_done(algorithm, ledger), "finished"
+            trained, status = self._attempt_until_done(algorithm, ledger), "finished"
         finally:
-            ledger.close(state)
+            ledger.close(status)
         return trained
 
-    def _attempt_until_done(self, algorithm: Algorithm[Model], ledger: Ledger) -> Trained:
+    def _attempt_until_done(self, algorithm: Algorithm[WorkerType], ledger: Ledger) -> Trained:
         attempts, failures = count(1), 0
         while True:
             started_from = self._checkpoints.latest
@@ -77,10 +77,10 @@ class Run:
                     raise OocoreError(f"{error} That is {failures} times without progress, so the run stops.") from None
                 warn(f"{error} Going back to the last checkpoint.")
 
-    def _attempt(self, number: int, algorithm: Algorithm[Model], ledger: Ledger) -> Trained:
+    def _attempt(self, number: int, algorithm: Algorithm[WorkerType], ledger: Ledger) -> Trained:
         """Train from the latest checkpoint, on the workers that there are now."""
         plan, checkpoints = algorithm.plan, self._checkpoints
-        group = WorkerGroup[Model](self.session, number, self.workers(), plan.dealing)
+        group = WorkerGroup[WorkerType](self.session, number, self.workers(), plan.dealing)
         with _blaming_lost_workers(group), Replicas(group, plan.layout) as replicas:
             start, outline = checkpoints.position(), Outline(title=plan.title, epochs=plan.epochs, entries=plan.entries)
             ledger.open(number, outline, start.history, start.sums)
@@ -126,6 +126,7 @@ def open_run(
             session.close()  # This waits until the workers can write no more.
             checkpoints.abandon()
         elif isinstance(error, DivergenceError) and options.checkpoint is not None:
-            hint = f"The last checkpoint is kept in {checkpoints.folder}; --force starts afresh."
+            checkpoints.note_divergence()
+            hint = f"The last checkpoint is kept in {checkpoints.folder}, until a run with other options replaces it."
             raise DivergenceError(f"{error} {hint}") from None
         raise

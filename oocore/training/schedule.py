@@ -12,7 +12,7 @@ import numpy as np
 from oocore.store.corpus import Partition
 
 MOST_PARTITIONS_PER_THREAD = 128
-"""No round should be longer than this, so that its messages stay small and new workers are noticed."""
+"""Rounds are this long unless a model asks otherwise. Their messages stay small, and new workers are noticed."""
 
 
 class Visit(NamedTuple):
@@ -20,7 +20,7 @@ class Visit(NamedTuple):
 
     partition: Partition
     entries_before: int
-    """So many entries come before it in this epoch's order."""
+    """This is the number of entries before it in this epoch's order."""
 
 
 class Round(NamedTuple):
@@ -31,7 +31,8 @@ class Round(NamedTuple):
     cut_short: bool
     """The round ends early, only so that a checkpoint can be written. The next one has the rest of its partitions.
 
-    A model must not exchange or update after such a round, so that checkpoints never change its result.
+    A model must not exchange or update after such a round, so that on one thread checkpoints never change its result.
+    If a checkpoint does follow, the engine first combines the replicas.
     """
     closes_epoch: bool
 

@@ -61,11 +61,11 @@ class WorkerSetup(Protocol[Built]):
     def initialize(self, tables: LocalTables) -> None:
         """Fill tables of zeros with a new model's values, which must be the same on every worker."""
 
-    def start(self, tables: LocalTables, replica_threads: int) -> Built:
+    def make_worker(self, tables: LocalTables, replica_threads: int) -> Built:
         """Make the model on this worker, from tables that are initialized or restored."""
 
 
-class Share(NamedTuple):
+class TrainingTask(NamedTuple):
     """The argument of one training task."""
 
     round: int
@@ -76,7 +76,7 @@ class Share(NamedTuple):
     visits: list[Visit]
     """These fill the queue, unless another task has done so."""
     worker_tasks: int
-    """The worker gets so many tasks in this round."""
+    """This is the number of tasks that the worker gets in this round."""
 
 
 @dataclass
@@ -89,17 +89,17 @@ class _RoundOnWorker:
     trained: list[int] = field(default_factory=list)
     finished_threads: set[int] = field(default_factory=set)
 
-    def queue_for(self, share: Share) -> deque[Visit]:
+    def queue_for(self, task: TrainingTask) -> deque[Visit]:
         """A queue is filled only once, so that no partition is trained twice even if Dask runs a task twice."""
-        if share.queue not in self.queues:
-            self.queues[share.queue] = deque(share.visits)
-            self.dealt += [visit.partition.number for visit in share.visits]
-        return self.queues[share.queue]
+        if task.queue not in self.queues:
+            self.queues[task.queue] = deque(task.visits)
+            self.dealt += [visit.partition.number for visit in task.visits]
+        return self.queues[task.queue]
 
-    def finish(self, share: Share) -> None:
+    def finish(self, task: TrainingTask) -> None:
         """Note that a task has ended. The worker's last one raises unless each partition was trained once."""
-        self.finished_threads.add(share.assignment.thread)
-        if len(self.finished_threads) == share.worker_tasks and sorted(self.trained) != sorted(self.dealt):
+        self.finished_threads.add(task.assignment.thread)
+        if len(self.finished_threads) == task.worker_tasks and sorted(self.trained) != sorted(self.dealt):
             raise AttemptLostError("A round's partitions were not each trained exactly once.")
 
 
@@ -130,16 +130,16 @@ def call_model(attempt: int, function: Callable[..., Result], constants: tuple[A
     return function(_installed(attempt).model, *inputs, *constants)
 
 
-def train_partitions(session: str, attempt: int, share: Share) -> None:
+def train_partitions(session: str, attempt: int, task: TrainingTask) -> None:
     """The task that trains on one thread. It reports each partition's sums to the ledger on the scheduler."""
     installed = _installed(attempt)
     with installed.lock:
-        if share.round < installed.round.number:  # Dask repeated a task of a round that is over.
+        if task.round < installed.round.number:  # Dask repeated a task of a round that is over.
             return
-        if share.round > installed.round.number:
-            installed.round = _RoundOnWorker(share.round)
+        if task.round > installed.round.number:
+            installed.round = _RoundOnWorker(task.round)
         round = installed.round
-        queue = round.queue_for(share)
+        queue = round.queue_for(task)
 
     def take_visits() -> Iterator[Visit]:
         while worker_state().model is installed:
@@ -150,11 +150,11 @@ def train_partitions(session: str, attempt: int, share: Share) -> None:
                 return
 
     try:
-        for partition, sums in installed.model.train(share.assignment, take_visits()):
+        for partition, sums in installed.model.train(task.assignment, take_visits()):
             round.trained.append(partition.number)
-            ledger.report(session, attempt, share.assignment.epoch, partition.number, sums)
+            ledger.report(session, attempt, task.assignment.epoch, partition.number, sums)
     except BaseException:
-        queue.clear()  # The other threads need not finish a round that has failed.
+        queue.clear()  # Threads that share this queue need not finish a round that has failed.
         raise
     with installed.lock:
-        round.finish(share)
+        round.finish(task)

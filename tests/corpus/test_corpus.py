@@ -8,7 +8,7 @@ import scipy.sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
 import oocore
-from oocore.corpus.partitions import plan
+from oocore.corpus.partitions import plan_partitions
 from tests.samples import texts, themed_documents
 
 
@@ -36,7 +36,7 @@ def test_a_users_kernel_sees_each_document_once_and_whole(themed, processes):
 @pytest.mark.parametrize("cut", [False, True])
 def test_partitions_cover_the_corpus_in_order(convert, cut):
     corpus = convert("\n\na a\n" + "b " * 5000 + "\n" + "c\n" * 700 + "\n" * 300)
-    parts = plan(corpus._store, 300, most_documents=256, cut_documents=cut)
+    parts = plan_partitions(corpus._store, 300, most_documents=256, cut_documents=cut)
     assert [part.start for part in parts] + [corpus.n_entries] == [0] + [part.stop for part in parts]
     assert (parts[0].first_document, parts[-1].stop_document) == (0, 1004)
     assert max(part.stop_document - part.first_document for part in parts) <= 256

@@ -5,11 +5,22 @@ import os
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import oocore
-from oocore import OocoreError, Word2Vec
+from oocore import OocoreError, Word2Vec, commands
 from tests.checkpoint_copies import copying_checkpoints, position
-from tests.runs import MODELS, assert_same_history, before_each_round, during_epoch, examples, make, stop, weights
+from tests.runs import (
+    MODELS,
+    assert_same_history,
+    before_each_round,
+    during_epoch,
+    examples,
+    interrupt,
+    make,
+    stop,
+    weights,
+)
 from tests.samples import files, purity, themed_documents
 
 
@@ -121,6 +132,26 @@ def test_divergence_keeps_the_last_checkpoint_and_says_so(themed, tmp_path):
     assert position(tmp_path) == (2, 0)
     resumed = make("word2vec", **options).fit(themed)
     np.testing.assert_array_equal(weights(resumed), weights(make("word2vec", threads=1).fit(themed)))
+
+
+@pytest.mark.parametrize("resume", [False, True])
+def test_after_divergence_a_lower_rate_trains_in_the_same_folder(themed, tmp_path, resume):
+    options = {"threads": 1, "checkpoint": tmp_path, "resume": resume}
+    with before_each_round(poison(in_a_used_row)), pytest.raises(OocoreError, match="Lower --lr"):
+        make("word2vec", **options).fit(themed)
+    with pytest.warns(oocore.OocoreWarning, match="from a run that diverged"):
+        again = make("word2vec", **options, lr=0.01).fit(themed)
+    np.testing.assert_array_equal(weights(again), weights(make("word2vec", threads=1, lr=0.01).fit(themed)))
+    with pytest.raises(OocoreError, match="--force"):  # The new checkpoint is protected like any other.
+        make("word2vec", **options, lr=0.02).fit(themed)
+
+
+@pytest.mark.parametrize("epoch", [0, 1])
+def test_the_command_advises_resuming_only_if_the_checkpoint_is_its_own(themed, tmp_path, epoch):
+    stop(make("lda", threads=1, checkpoint=tmp_path / "model.checkpoint"), themed)
+    with during_epoch(epoch, interrupt):
+        result = CliRunner().invoke(commands.oocore, ["train", "lda", themed.path, str(tmp_path / "model"), "--force"])
+    assert (result.exit_code, "Add --resume" in result.stderr) == (1, epoch == 1)
 
 
 def test_a_model_that_is_not_finite_never_replaces_a_sound_checkpoint(themed, convert, tmp_path):

@@ -159,6 +159,13 @@ class TestAFinishedModel:
         with pytest.warns(OocoreWarning, match="cannot be compared"):
             assert "already trained" in train("--stop-words", "stop.txt")
 
+    def test_is_refused_once_its_pretrained_vectors_are_of_no_use(self, train, tmp_path):
+        write_vectors(tmp_path / "start.txt", 0.1)
+        train("--pretrained", "start.txt", "--dim", "12", kind="word2vec")
+        (tmp_path / "start.txt").write_text("sea1 0.5 0.5\n")
+        with pytest.raises(OocoreError, match="2 dimensions"):
+            train("--pretrained", "start.txt", "--dim", "12", kind="word2vec")
+
     def test_is_refused_for_a_corpus_with_other_ids(self, train, client):
         for name in "ab":
             oocore.convert_documents(["sea ship", "hay cow"], name, ids=[name, "z"], min_count=1, client=client)

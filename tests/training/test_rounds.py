@@ -110,7 +110,8 @@ def test_a_run_that_never_gets_a_round_right_gives_up(themed, client, monkeypatc
         make("word2vec", client=client, threads=1).fit(themed)
 
 
-def test_an_epoch_whose_loss_lacks_a_partition_is_thrown_away(themed, client, monkeypatch):
+@pytest.mark.parametrize("every", [0, 600])
+def test_a_loss_that_lacks_a_partition_is_never_stored(themed, client, monkeypatch, every):
     expected, report = make("word2vec", client=client, threads=1).fit(themed), ledger.report
 
     def lose_one(session, attempt, epoch, partition, sums):
@@ -119,7 +120,9 @@ def test_an_epoch_whose_loss_lacks_a_partition_is_thrown_away(themed, client, mo
 
     monkeypatch.setattr(ledger, "report", lose_one)
     with pytest.warns(OocoreWarning, match="ledger does not cover"):
-        assert examples(make("word2vec", client=client, threads=1).fit(themed)) == examples(expected)
+        assert examples(make("word2vec", client=client, threads=1, checkpoint_every=every).fit(themed)) == examples(
+            expected
+        )
 
 
 WRONG_CALLS = """

@@ -10,6 +10,7 @@ import pytest
 
 import oocore
 from oocore.kinds import KINDS
+from oocore.training.replicas import Replicas
 from tests.checkpoint_copies import copying_checkpoints, position
 from tests.third_kind import KIND, Unigram
 
@@ -40,6 +41,13 @@ def test_it_resumes_from_every_checkpoint_on_one_process_or_two(themed, processe
     for number, copy in enumerate(copies):
         workers = {"client": processes} if number % 2 else {"threads": 1}
         assert_is_trained(Unigram(**options, **workers, checkpoint=copy).fit(themed), themed)
+
+
+def test_a_model_may_exchange_twice_in_a_round(themed, processes, monkeypatch):
+    """After the first exchange each replica has the total, so a second one doubles it."""
+    exchange = Replicas.exchange
+    monkeypatch.setattr(Replicas, "exchange", lambda replicas, after: exchange(replicas, exchange(replicas, after)))
+    np.testing.assert_array_equal(Unigram(client=processes).fit(themed).counts_, 1 + 6 * themed.word_counts)
 
 
 def test_it_is_saved_and_loaded(themed, tmp_path):

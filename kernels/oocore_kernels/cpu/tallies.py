@@ -57,7 +57,7 @@ def count_terms(words: Array, terms: Array) -> None:
 
 @kernel
 def drain(part: Array, terms: Array, least: int, whole: Array) -> None:
-    """Move the rows of a float32 table that are sums of at least so many terms into a float64 table."""
+    """Move the rows of a float32 table that are sums of at least this many terms into a float64 table."""
     for word in range(len(part)):
         if terms[word] >= least:
             source, sink, terms[word] = row_of(part, word), row_of(whole, word), 0

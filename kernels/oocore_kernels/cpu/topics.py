@@ -38,7 +38,7 @@ class TopicModel:
         self.topics, self.alpha = Topics(self._weights, self._means, padded_alpha, scale), alpha
 
     def absorb(self, statistics: Array, terms: Array, least: int) -> None:
-        """Move a pass's float32 sums into the tally, for the words whose sums have at least so many terms."""
+        """Move a pass's float32 sums into the tally, for the words whose sums have at least this many terms."""
         with self._lock:
             drain(statistics, terms, least, self._state.tally)
 

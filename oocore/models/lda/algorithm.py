@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from oocore.cluster.ledger import History
-from oocore.corpus.partitions import plan
+from oocore.corpus.partitions import plan_partitions
 from oocore.errors import OocoreError
 from oocore.models.inference import most_documents
 from oocore.models.lda.documents import document_topics
@@ -27,11 +27,12 @@ _MOST_DOCUMENTS = 2**15
 _STALL = 1e-4
 """A held-out loss that falls by less than this many nats has not improved."""
 _EPOCHS_TO_PART = 3
-"""In batch training the loss may stand still for so long, while the topics part from their even start."""
+"""In batch training the loss may stand still for this many epochs, while the topics part from their even start."""
 
 
 def declare_layout(setup: LDASetup) -> Layout:
     words, topics = len(setup.word_ids), setup.settings.topics
+    totals = topics + 2  # The evidence for alpha has a value for each topic and a count. The tokens follow it.
     statistics = Table("statistics", words, topics, np.float32, Combine.IDENTICAL)
     tables = [
         statistics,
@@ -39,11 +40,11 @@ def declare_layout(setup: LDASetup) -> Layout:
         Table("updates", 1, None, np.int64, Combine.IDENTICAL),
         # These two hold what the documents have added since the last update.
         Table("round_statistics", words, topics, np.float64, Combine.SUM),
-        Table("round_sums", topics + 2, None, np.float64, Combine.SUM),
+        Table("round_sums", totals, None, np.float64, Combine.SUM),
         # These three hold what a thread has not yet moved there.
         Table("partial_statistics", words, topics, np.float32, Combine.PER_THREAD),
         Table("partial_terms", words, None, np.int64, Combine.PER_THREAD),
-        Table("partial_sums", topics + 2, None, np.float64, Combine.PER_THREAD),
+        Table("partial_sums", totals, None, np.float64, Combine.PER_THREAD),
     ]
     if setup.has_momentum:
         tables.append(Table("previous_statistics", words, topics, np.float32, Combine.IDENTICAL))
@@ -61,7 +62,7 @@ class LDAAlgorithm(Algorithm[LDAWorker]):
             title=f"LDA, {options.topics} topics, on {setup.corpus.location.name}",
             unit=UNITS[setup.corpus.attributes["kind"]],
             epochs=int(options.epochs),
-            partitions=plan(setup.corpus, picked["partition_size"], documents),
+            partitions=plan_partitions(setup.corpus, picked["partition_size"], documents),
             dealing=Dealing.PINNED if setup.device == "cuda" else Dealing.FIXED,
             layout=declare_layout(setup),
             results=["statistics", "alpha"],

@@ -6,7 +6,7 @@ from typing import Any
 from oocore.training.identity import Options
 
 _ONLINE_FROM = 2**23
-"""With fewer entries, a pass is so quick that updates within it cost more than they gain."""
+"""With fewer entries, an epoch is so quick that updates within it cost more than they gain."""
 _ITERATIONS = {"em": 6, "vb": 10}
 
 _FEWEST_ENTRIES_PER_UPDATE = {"cpu": 2**19, "cuda": 2**23}
@@ -19,7 +19,7 @@ _FEWEST_UPDATES_PER_EPOCH = 8
 
 _SMALLEST_PARTITION, _LARGEST_PARTITION = 2**10, {"cpu": 2**18, "cuda": 2**21}
 _PARTITIONS_PER_THREAD = 2
-"""Each thread gets so many in an online round, so that their sizes even out."""
+"""Each thread gets this many in an online round, so that their sizes even out."""
 
 
 def resolve(entries: int, options: Options) -> dict[str, Any]:

@@ -61,7 +61,7 @@ def infer_partitions(
     """Fit each document's topics from all its tokens, the held-out ones too, and write them."""
     topics, variational, iterations, *_ = worker.setup.settings
     document_pass = kernels(worker.setup.device, "lda").Pass(
-        worker.model, final_settings(topics, variational, iterations)
+        worker.topics, final_settings(topics, variational, iterations)
     )
     batches = (
         (partition, bags, table(partition.stop_document - partition.first_document, topics))

@@ -13,7 +13,7 @@ from oocore.pages import Report, script
 from oocore.store.location import Location
 
 _TOPIC_WORDS, _DOCUMENTS, _DOCUMENT_WORDS = 18, 5, 24
-"""The page shows so many words and documents of a topic, and so many words of a document."""
+"""The page shows this many words and documents of a topic, and this many words of a document."""
 _MAP_NEIGHBOURS = 5
 
 
@@ -76,4 +76,5 @@ def _opening(corpus: Corpus | None, row: int) -> str:
     if corpus is None:
         return ""
     words = corpus.document(row)
-    return " ".join(corpus.words[word] for word in words[:_DOCUMENT_WORDS]) + " …" * (len(words) > _DOCUMENT_WORDS)
+    opening = " ".join(corpus.words[word] for word in words[:_DOCUMENT_WORDS])
+    return f"{opening} …" if len(words) > _DOCUMENT_WORDS else opening

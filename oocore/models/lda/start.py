@@ -12,16 +12,21 @@ from oocore_kernels.arrays import Array
 from oocore_kernels.lda import Bags
 
 _NOISE, _LEAN = 0.1, 2.0
-_SPARE_CANDIDATES = 300
+"""Each count starts within half the noise of 1, and those of a topic's own document get the lean on top."""
+_SPARES_PER_TOPIC, _FEWEST_SPARES, _MOST_SPARES = 4, 20, 300
+"""There are more candidates than topics, so that the topics can take those that differ most."""
+_RANDOM_STREAM = (0, 2)
+"""This follows the seed, and keeps the sample independent of the run's other random numbers."""
 _MOST_ENTRIES = 2000
-"""Of one candidate."""
+"""At most this many entries of a candidate are read."""
 
 
 def candidates(corpus: Store, topics: int, seed: int) -> tuple[Array, Documents]:
     """Some documents, whatever the partitions, and their numbers. They are the longer half of a random sample."""
     indptr, indices, data = corpus.arrays["indptr"], corpus.arrays["indices"], corpus.arrays.get("data")
-    count = min(2 * (topics + min(4 * topics + 20, _SPARE_CANDIDATES)), len(indptr) - 1)
-    numbers = np.sort(np.random.default_rng([seed, 0, 2]).choice(len(indptr) - 1, count, replace=False))
+    spares = min(_SPARES_PER_TOPIC * topics + _FEWEST_SPARES, _MOST_SPARES)
+    count = min(2 * (topics + spares), len(indptr) - 1)
+    numbers = np.sort(np.random.default_rng([seed, *_RANDOM_STREAM]).choice(len(indptr) - 1, count, replace=False))
     spans = np.array([check_offsets(corpus, indptr.read_nearby(number, number + 2)) for number in numbers.tolist()])
     longer = np.sort(np.argsort(spans[:, 0] - spans[:, 1], kind="stable")[: max(count // 2, topics)])
     ranges = [(start, min(stop, start + _MOST_ENTRIES)) for start, stop in spans[longer].tolist()]

@@ -27,9 +27,12 @@ from oocore_kernels.lda import NOTHING_HELD, Bags, PartialSums, Settings, State
 _UPDATES_BEFORE_ALPHA = 4
 """Until topics differ, every document looks an even mixture, which would drive the prior up."""
 _FORGETTING = 5.0
-"""After so many online updates, the next one drops half of the statistics. Earlier ones drop more."""
+"""After this many online updates, the next one drops half of the statistics. Earlier ones drop more."""
 _TABLES_ON_CARD = 6
-"""These are the statistics, the means, the weights or the previous statistics, a launch's sums, and a float64 tally."""
+"""A card holds the statistics, the means, the weights or the previous statistics, and a launch's sums.
+
+It also holds `round_statistics`, which counts twice because it is float64.
+"""
 
 _EVIDENCE, _TOKENS = slice(-1), -1
 """The vectors `round_sums` and `partial_sums` hold the evidence for alpha, and then the number of tokens."""
@@ -42,7 +45,7 @@ class LDASetup(NamedTuple):
     word_ids: Array
     """These are the corpus's ids of the model's words."""
     tokens: float
-    """The corpus has so many tokens of those words."""
+    """The corpus has this many tokens of those words."""
     settings: Settings
     alpha: float
     learn_alpha: bool
@@ -75,12 +78,15 @@ class LDASetup(NamedTuple):
         start.initialize(tables["statistics"][:, : self.settings.topics], bags, self.seed)
         tables["alpha"].fill(self.alpha)
 
-    def start(self, tables: LocalTables, replica_threads: int) -> "LDAWorker":
+    def make_worker(self, tables: LocalTables, replica_threads: int) -> "LDAWorker":
         return LDAWorker(self, tables)
 
 
 class LDAWorker(ModelWorker):
-    """A thread adds to its `partial_*` tables. A flush moves them to the `round_*` ones, which an update empties."""
+    """A thread adds to its `partial_*` tables. A flush moves them to the `round_*` ones, which an update empties.
+
+    The kernels call `statistics` the counts, and `round_statistics` the tally.
+    """
 
     def __init__(self, setup: LDASetup, tables: LocalTables) -> None:
         super().__init__(tables)
@@ -88,7 +94,7 @@ class LDAWorker(ModelWorker):
         check_card(setup.device, settings, _TABLES_ON_CARD * statistics.nbytes, setup.size)
         previous = tables["previous_statistics"] if setup.has_momentum else table(0, settings.topics)
         state = State(statistics, previous, tables["round_statistics"])
-        self.model = kernels(setup.device, "topics").TopicModel(state, setup.eta, settings.variational)
+        self.topics = kernels(setup.device, "topics").TopicModel(state, setup.eta, settings.variational)
         self.cache = PartitionCache(partial(_decode, setup, setup.rows()), setup.device)
         self._passes: dict[int, tuple[Settings, Any]] = {}
         self._unflushed_threads = {0}  # A checkpoint may have left sums for the first thread.
@@ -119,7 +125,7 @@ class LDAWorker(ModelWorker):
         alpha, updates = self.tables["alpha"], self.tables["updates"]
         if sums[_TOKENS] > 0:
             rate = self._forgetting(sums[_TOKENS]) if setup.online else 1.0
-            self.model.update(1 - rate)
+            self.topics.update(1 - rate)
             updates += 1
             if setup.learn_alpha and updates[0] > _UPDATES_BEFORE_ALPHA:
                 alpha += rate * (prior.improved(alpha, sums[_EVIDENCE], setup.settings.variational) - alpha)
@@ -137,20 +143,20 @@ class LDAWorker(ModelWorker):
 
     def _prepare(self) -> None:
         """Make the tables that passes read. Momentum needs two updates, because the start is no estimate."""
-        self.model.prepare(self.tables["alpha"], look_ahead=self.setup.has_momentum and self.tables["updates"][0] > 1)
+        self.topics.prepare(self.tables["alpha"], look_ahead=self.setup.has_momentum and self.tables["updates"][0] > 1)
 
     def end_training(self) -> None:
         """Free what only learning needs, and have later passes see the topics as they are, without momentum."""
         self._passes.clear()
         self.tables.free_thread_tables()
-        self.model.prepare(self.tables["alpha"], look_ahead=False)
+        self.topics.prepare(self.tables["alpha"], look_ahead=False)
 
     def _pass_for(self, thread: int, settings: Settings) -> Any:
         """A thread keeps its pass from round to round, because on a card a pass has large buffers."""
         if thread not in self._passes or self._passes[thread][0] != settings:
             own = self.tables.of_thread(thread)
             sums = PartialSums(own["partial_statistics"], own["partial_terms"], own["partial_sums"][_EVIDENCE])
-            new = kernels(self.setup.device, "lda").Pass(self.model, settings, sums, self.setup.learn_alpha)
+            new = kernels(self.setup.device, "lda").Pass(self.topics, settings, sums, self.setup.learn_alpha)
             self._passes[thread] = settings, new
         return self._passes[thread][1]
 
@@ -174,13 +180,13 @@ class LDAWorker(ModelWorker):
         # A checkpoint takes the first thread's sums as they are, so that one thread resumes to the same bits.
         self._flush_all(first_thread=1 if any(table.combine is Combine.PER_THREAD for table in tables) else 0)
         if "statistics" in (names := {table.name for table in tables}):
-            self.model.synchronize(with_tally="round_statistics" in names)
+            self.topics.synchronize(with_tally="round_statistics" in names)
 
     def take_rows(self, table: Table) -> tuple[Array, Array]:
-        return self.model.take_tally(self.setup.settings.topics)  # type: ignore[no-any-return]
+        return self.topics.take_tally(self.setup.settings.topics)  # type: ignore[no-any-return]
 
     def add_rows(self, table: Table, rows: Array, values: Array) -> None:
-        self.model.add_to_tally(rows, values)
+        self.topics.add_to_tally(rows, values)
 
 
 def _decode(setup: LDASetup, rows: Array, partition: Partition) -> Bags:

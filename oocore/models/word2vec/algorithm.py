@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from oocore.cluster.ledger import History, Sums
-from oocore.corpus.partitions import plan
+from oocore.corpus.partitions import plan_partitions
 from oocore.errors import OocoreError
 from oocore.models.word2vec.options import Replication
 from oocore.models.word2vec.worker import Word2VecSetup, Word2VecWorker
@@ -20,20 +20,20 @@ from oocore.training.run import Run
 from oocore.training.schedule import Round, shuffled
 
 _PARTITIONS_PER_EPOCH = 64
-"""With so many or more, shuffling them mixes a sorted corpus, and the threads finish together."""
+"""With this many or more, shuffling them mixes a sorted corpus, and the threads finish together."""
 _SMALLEST_PARTITION, _LARGEST_PARTITION = 2**12, 2**18
 """A smaller partition costs more to hand out than to train, and a larger one keeps other threads waiting."""
 _GPU_PARTITION = 2**22
-"""A launch needs so many tokens to keep all of a card's warps busy."""
+"""A launch needs this many tokens to keep all of a card's warps busy."""
 _SMALLEST_BETWEEN_MERGES = 2**10
 """Partitions shrink so that each thread gets one between two merges, but not below this."""
 
 _MERGES_OF_TWO_REPLICAS, _MOST_MERGES = 12, 200
-"""A run needs so many merges for the quality of one replica. The need grows as the square of the other replicas."""
+"""A run needs this many merges for the quality of one replica. The need grows as the square of the other replicas."""
 _SHORTEST_INTERVAL, _LONG_INTERVAL = 2**13, 2**23
 """Merges are never fewer tokens apart than the first. They are further apart than the second only to save time."""
 _TOKENS_PER_WORD = 64
-"""If each thread trains so many tokens for each word of the model between merges, they take a tenth of the time."""
+"""If each thread trains this many tokens for each word of the model between merges, they take a tenth of the time."""
 _THREADS_IN_A_GPU = 64
 """This is a rough guess at a card's pace, which only spaces merges."""
 
@@ -58,7 +58,7 @@ class Word2VecAlgorithm(Algorithm[Word2VecWorker]):
             title=f"word2vec, {setup.options.dim} dimensions, on {setup.corpus.location.name}",
             unit="words",
             epochs=int(setup.options.epochs),
-            partitions=plan(setup.corpus, self._partition_size, cut_documents=True),
+            partitions=plan_partitions(setup.corpus, self._partition_size, cut_documents=True),
             dealing=Dealing.FREE,
             layout=Layout(declare_tables(setup), setup.size, hint, share_memory=share_memory),
             results=["vectors", "output_vectors"],

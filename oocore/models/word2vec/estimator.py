@@ -65,10 +65,10 @@ class Word2Vec(Estimator, Replication, Word2VecOptions):
         counts = np.bincount(start.rows, corpus.word_counts, len(start.words))
         options = replace(Word2VecOptions(**values(self, Word2VecOptions)), pretrained=None)
         with connect(self) as session, self._open_run(session, corpus, [start.as_input()]) as run:
-            if start.inputs:
-                known = np.isin(start.rows, start.inputs.rows).sum()
+            if start.input_vectors:
+                known = np.isin(start.rows, start.input_vectors.rows).sum()
                 session.progress.say(f"{known:,} of the corpus's {corpus.n_words:,} words have pretrained vectors.")
-            given = start.tree, start.inputs, start.outputs
+            given = start.tree, start.input_vectors, start.output_vectors
             setup = Word2VecSetup(corpus._store, options, run.device, start.rows, counts, *given)
             trained = run.train(Word2VecAlgorithm(run, setup, self))
         self._take_run(trained, corpus)

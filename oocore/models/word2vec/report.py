@@ -12,6 +12,8 @@ from oocore.models.word2vec.estimator import Word2Vec
 from oocore.pages import Report, script
 
 _MAPPED_WORDS, _MAP_NEIGHBOURS = 600, 25
+_FEWEST_MAPPED = 10
+"""The map leaves out stop words, unless fewer other words than this remain."""
 _SEARCHED_WORDS, _SEARCHED_VALUES = 50_000, 3_000_000
 """The page holds the vectors of the commonest words, within both limits, so that it stays a few megabytes."""
 
@@ -23,7 +25,7 @@ def report(model: Word2Vec, corpus: Any) -> Report:
     rows = np.argsort(-model.word_counts_, kind="stable")[: min(_SEARCHED_VALUES // dim, _SEARCHED_WORDS)]
     words, vectors = [model.words_[row] for row in rows], model.vectors_[rows]
     telling = ~are_stop_words(words, stop_words("english", None))
-    mapped = np.flatnonzero(telling | (telling.sum() < 10))[:_MAPPED_WORDS]
+    mapped = (np.flatnonzero(telling) if telling.sum() >= _FEWEST_MAPPED else np.arange(len(words)))[:_MAPPED_WORDS]
     units = vectors[mapped] / np.maximum(np.linalg.norm(vectors[mapped], axis=1, keepdims=True), 1e-30)
     # A byte for each value moves a cosine by less than the page shows.
     small = np.rint(127 * vectors / np.maximum(np.abs(vectors).max(axis=1, keepdims=True), 1e-30)).astype(np.int8)

@@ -18,7 +18,7 @@ from oocore_kernels.arrays import Array
 from oocore_kernels.word2vec import grafted_tree, huffman_tree
 
 _TOKENS_FOR_TIES = 2**23
-"""Only so many tokens are read to find where the words first occur."""
+"""Only this many tokens are read to find where the words first occur."""
 _NOT_PRETRAINED = "none"
 
 
@@ -35,17 +35,17 @@ class Start(NamedTuple):
     rows: Array
     """This has the model's row for each word of the corpus."""
     tree: Array | None
-    inputs: Given | None = None
-    outputs: Given | None = None
+    input_vectors: Given | None = None
+    output_vectors: Given | None = None
 
     def as_input(self) -> Input:
         """What the pretrained vectors come to. Those of words that the model does not have play no part in it."""
-        if self.inputs is None:
+        if self.input_vectors is None:
             found = _NOT_PRETRAINED
         else:
             spellings = np.frombuffer(json.dumps(self.words).encode(), np.uint8)
             tree = [] if self.tree is None else [self.tree]
-            found = digest(spellings, self.counts, *self.inputs, *(self.outputs or []), *tree)
+            found = digest(spellings, self.counts, *self.input_vectors, *(self.output_vectors or []), *tree)
         return Input("pretrained vectors", ["pretrained", "pretrained_outputs"], found, _recover_digest)
 
 
@@ -74,7 +74,7 @@ def _fresh(corpus: Corpus, options: Word2VecOptions) -> Start:
 
 
 def _first_uses(corpus: Corpus) -> Array:
-    """From 0 to 1, by where each word first occurs.
+    """Return each word's first position in the corpus, scaled from 0 to 1.
 
     It breaks ties in the tree, so that rare words of one passage become neighbours. That gives CBOW better vectors.
     """
@@ -98,7 +98,8 @@ def _from_vectors(corpus: Corpus, options: Word2VecOptions, keys: list[str], vec
     if not len(rows := np.flatnonzero(places >= 0)):
         raise OocoreError("None of the corpus's words has a pretrained vector. Do the two differ in case or tokenizer?")
     given = Given(rows, vectors[places[rows]])
-    return _fresh(corpus, options)._replace(inputs=given, outputs=given if options.pretrained_outputs else None)
+    outputs = given if options.pretrained_outputs else None
+    return _fresh(corpus, options)._replace(input_vectors=given, output_vectors=outputs)
 
 
 def _continued(corpus: Corpus, options: Word2VecOptions, model: Any) -> Start:

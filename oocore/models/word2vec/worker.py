@@ -24,10 +24,13 @@ from oocore_kernels import word2vec
 from oocore_kernels.arrays import Array
 
 _ROWS_AT_ONCE = 2**14
+"""Random vectors are drawn in pieces, so that they never take the memory of a second table."""
+_KERNEL_STREAM = 1
+"""This follows the seed and the epoch, and keeps the kernel's random numbers independent of the epoch's order."""
 _RUNAWAY_FACTOR = 100
-"""Training has diverged when its loss is so many times that of a model that knows nothing."""
+"""Training has diverged when its loss is this many times that of a model that knows nothing."""
 _FEWEST_EXAMPLES = 100
-"""A partition with fewer examples is judged as if it had so many, since one of them may just be unlucky."""
+"""A partition with fewer examples is judged as if it had this many, since one of them may just be unlucky."""
 
 
 def kernel_settings(options: Word2VecOptions) -> word2vec.Settings:
@@ -47,8 +50,8 @@ class Word2VecSetup(NamedTuple):
     counts: Array
     """This has the count in this corpus of each of the model's words."""
     tree: Array | None
-    inputs: Given | None
-    outputs: Given | None
+    input_vectors: Given | None
+    output_vectors: Given | None
 
     @property
     def size(self) -> str:
@@ -61,11 +64,11 @@ class Word2VecSetup(NamedTuple):
         for start in range(0, len(inputs), _ROWS_AT_ONCE):
             rows = inputs[start : start + _ROWS_AT_ONCE, :dim]
             rows[:] = generator.random(rows.shape, np.float32) * (2 * reach) - reach
-        for given, into in [(self.inputs, inputs), (self.outputs, tables["output_vectors"])]:
+        for given, into in [(self.input_vectors, inputs), (self.output_vectors, tables["output_vectors"])]:
             if given:
                 into[given.rows, :dim] = given.values
 
-    def start(self, tables: LocalTables, replica_threads: int) -> "Word2VecWorker":
+    def make_worker(self, tables: LocalTables, replica_threads: int) -> "Word2VecWorker":
         return Word2VecWorker(self, tables, replica_threads)
 
 
@@ -105,7 +108,7 @@ class Word2VecWorker(ModelWorker):
     def _batches(self, epoch: int, visits: Iterator[Visit]) -> Iterator[word2vec.Batch]:
         """The kernel's arguments for each visit. The learning rate falls in a straight line over the whole run."""
         options, entries = self._setup.options, len(self._setup.corpus.arrays["indices"])
-        keys = np.random.SeedSequence([options.seed, epoch, 1]).generate_state(2, np.uint64)
+        keys = np.random.SeedSequence([options.seed, epoch, _KERNEL_STREAM]).generate_state(2, np.uint64)
         fall_per_entry = (options.lr - min(options.final_lr, options.lr)) / (options.epochs * entries)
         decoded = paired(visits, lambda taken: self._cache.decoded(visit.partition for visit in taken))
         for visit, (partition, tokens) in decoded:
