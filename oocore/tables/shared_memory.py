@@ -1,5 +1,6 @@
 """Memory that the processes of a host share. It has no name, so the kernel frees it however they end."""
 
+import ctypes
 import mmap
 import os
 import uuid
@@ -10,6 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from oocore_kernels.arrays import Array
+
+_CLOSE_ON_EXEC = 1
+"""This is Linux's `MFD_CLOEXEC`."""
 
 
 class Handle(NamedTuple):
@@ -26,10 +30,21 @@ def host_identity() -> str:
         return uuid.uuid4().hex
 
 
+def _memfd_create(name: str) -> int:
+    """conda-forge's Python lacks `os.memfd_create`, so the C library is called directly."""
+    try:
+        descriptor = int(ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _CLOSE_ON_EXEC))
+    except AttributeError:
+        raise OSError("the C library has no memfd_create") from None
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
+
+
 def create(size: int) -> tuple[Array, Handle]:
     """Make zeroed bytes, to which others can attach while this array lives. Raise OSError if there is no room."""
     name = f"oocore-{uuid.uuid4().hex}"
-    descriptor = os.memfd_create(name)
+    descriptor = _memfd_create(name)
     try:
         os.posix_fallocate(descriptor, 0, size)  # Fail now, rather than with a bus error on first touch.
         memory = mmap.mmap(descriptor, size)
