@@ -20,7 +20,8 @@ from benchmarks.release_jobs import EXACT, TIMED
 
 RELEASE = "390a98d"
 _ROOT = Path(__file__).parent.parent
-_TURNS = 7
+_FEWEST_TURNS, _SECONDS_PER_JOB = 8, 50
+"""A short job gets more turns, until it has had this many seconds."""
 
 
 def _release_source() -> Path:
@@ -66,11 +67,13 @@ def run() -> Iterator[str]:
             yield f"On one thread, these jobs do not give the release's bits: {'; '.join(differing)}."
         else:
             yield f"On one thread, all {len(EXACT)} jobs give the release's bits."
-        yield heading("Beside the release", "job", "release s", "now s", "ratio", "least and greatest ratio")
+        yield heading("Beside the release", "job", "release s", "now s", "turns", "ratio", "its quartiles")
         for name in TIMED:
             old(name), new(name)  # This compiles.
             # The two sides take turns at going first, and each turn gives a ratio, because the machine's speed drifts.
-            turns = [{side: side(name)[0] for side in ((old, new), (new, old))[turn % 2]} for turn in range(_TURNS)]
+            turns: list[dict] = []
+            while len(turns) < _FEWEST_TURNS or sum(sum(turn.values()) for turn in turns) < _SECONDS_PER_JOB:
+                turns += [{side: side(name)[0] for side in order} for order in [(old, new), (new, old)]]
             medians = (f"{statistics.median(turn[side] for turn in turns):.2f}" for side in (old, new))
-            ratios = sorted(turn[new] / turn[old] for turn in turns)
-            yield row(name, *medians, f"{statistics.median(ratios):.2f}", f"{ratios[0]:.2f} to {ratios[-1]:.2f}")
+            low, middle, high = statistics.quantiles([turn[new] / turn[old] for turn in turns])
+            yield row(name, *medians, len(turns), f"{middle:.2f}", f"{low:.2f} to {high:.2f}")
