@@ -101,6 +101,10 @@ class Work:
     processes: int = option(1, "Worker processes to start.", int, least=1, most=1024)
     scheduler: str | None = option(None, "Use a running Dask cluster.", str, metavar="ADDRESS")
     memory_limit: str | int = option("auto", "Memory for each process, such as 2GB.", str, metavar="SIZE", also=int)
+    wait_for_workers: float | None = option(
+        None, "Seconds to wait when there is no worker.  [default: 60, or 3600 if some were asked for]", float
+    )
+    worker_timeout: float = option(60.0, "Seconds of silence after which a worker is left behind.", float, least=2)
     storage_options: Mapping[str, Any] | None = None
     client: Any = None
     progress: bool = False

@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -71,6 +73,15 @@ def processes():
 
     with embedded_client(2, 1, 2**32, dashboard=False) as client:
         yield client
+
+
+@pytest.fixture
+def nodes(tmp_path_factory):
+    """A cluster of real processes that has no workers yet."""
+    from tests.cluster.nodes import Nodes
+
+    with closing(Nodes(tmp_path_factory.mktemp("nodes"))) as started:
+        yield started
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ def announcing_compilation(session: Session) -> Iterator[None]:
     announce_once = cache(partial(session.progress.say, _NOTICE))
     if not session.in_process:
         session.client.subscribe_topic(_TOPIC, lambda _: announce_once())
-        session.client.run(_listen_on_worker, on_error="ignore")
+        session.on_all(_listen_on_worker)
     stop = on_compile(announce_once)
     try:
         yield

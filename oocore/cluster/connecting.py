@@ -6,9 +6,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from dask.utils import parse_bytes
 from distributed import Client, default_client
 
+from oocore.cluster import limits
 from oocore.cluster.compile_notice import announcing_compilation
-from oocore.cluster.dask_internals import CPU_COUNT, MEMORY_LIMIT, in_task
+from oocore.cluster.dask_internals import in_task
 from oocore.cluster.embedded import embedded_client
+from oocore.cluster.holding import holding_workers
 from oocore.cluster.session import Session
 from oocore.errors import OocoreError, OptionError, size_text, warn
 from oocore.options import Work
@@ -41,8 +43,10 @@ def connect(options: Work) -> Iterator[Session]:
             warn(f"{ignored[0]} has no effect, because a Dask client is in use.")
         session = Session(client, options, embedded)
         if not embedded:
+            session.check_scheduler_version()
+            stack.enter_context(holding_workers(session))
             session.workers()
-            session.check_versions()
+            session.check_worker_versions()
         if options.progress:
             session.progress.say(f"Dashboard: {client.dashboard_link}")
             stack.enter_context(announcing_compilation(session))
@@ -72,13 +76,12 @@ def current_client() -> Client | None:
 
 def _shares(options: Work) -> tuple[int, int]:
     """The threads and the bytes of memory that each embedded process gets."""
+    whole = limits.memory()
     try:
-        memory = (
-            MEMORY_LIMIT // options.processes if options.memory_limit == "auto" else parse_bytes(options.memory_limit)
-        )
+        memory = whole // options.processes if options.memory_limit == "auto" else parse_bytes(options.memory_limit)
     except ValueError:
         raise OptionError(f"--memory-limit must be auto or a size such as 2GB, not {options.memory_limit!r}.") from None
     affordable = int((memory - _PROCESS_MEMORY) // _TASK_MEMORY)
     if affordable < 1 and options.memory_limit != "auto":
         raise OptionError(f"--memory-limit must be at least {size_text(_PROCESS_MEMORY + _TASK_MEMORY)}.")
-    return options.threads or max(min(CPU_COUNT // options.processes, affordable), 1), min(memory, MEMORY_LIMIT)
+    return options.threads or max(min(limits.cores() // options.processes, affordable), 1), min(memory, whole)

@@ -7,13 +7,13 @@ one that keeps such uses out of every other module.
 import asyncio
 import concurrent.futures
 import logging
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import dask
 from dask.system import CPU_COUNT as CPU_COUNT
-from distributed import Client, LocalCluster, Scheduler, Worker
+from distributed import Client, Future, LocalCluster, Scheduler, Worker
 from distributed.comm import inproc
 from distributed.protocol import to_serialize
 from distributed.protocol.pickle import dumps
@@ -49,10 +49,50 @@ async def ask_scheduler(node: Node, handler: str, **message: Any) -> Any:
     return await getattr(node.scheduler, handler)(**message)
 
 
-async def list_workers(node: Node) -> dict[str, tuple[int, int | None]]:
-    """The threads and the memory limit of the worker at each address."""
+async def gather(client: Client, futures: Sequence[Future[Any]]) -> Any:
+    """`Client.gather` leaves coroutines behind if it is cancelled while it waits, and they later log tracebacks."""
+    for future in futures:
+        state: Any = future._state
+        await state.wait()
+    return await client.gather(list(futures), asynchronous=True)
+
+
+class WorkerFacts(NamedTuple):
+    """What the scheduler last heard from a worker."""
+
+    threads: int
+    memory_limit: int | None
+    status: str
+    """It is `running` or `paused`, unless the worker is starting or retiring."""
+    last_heartbeat: float
+    memory: int
+    running_tasks: int
+
+
+async def list_workers(node: Node) -> dict[str, WorkerFacts]:
     workers = (await ask_scheduler(node, "identity", n_workers=-1))["workers"]
-    return {address: (facts["nthreads"], facts["memory_limit"]) for address, facts in workers.items()}
+    return {
+        address: WorkerFacts(
+            threads=facts["nthreads"],
+            memory_limit=facts["memory_limit"],
+            status=facts["status"],
+            last_heartbeat=facts["last_seen"],
+            memory=facts["metrics"].get("memory", 0),
+            running_tasks=facts["metrics"].get("task_counts", {}).get("executing", 0),
+        )
+        for address, facts in workers.items()
+    }
+
+
+async def remove_worker(client: Client, address: str) -> None:
+    """Have the scheduler treat a worker as dead. If it ever wakes, it closes."""
+    await ask_scheduler(client, "unregister", address=address, stimulus_id=f"oocore-frozen-{address}")
+
+
+def expects_workers(client: Client) -> bool:
+    """Whether the client's cluster object adapts, or has asked for workers."""
+    adaptive = getattr(client.cluster, "_adaptive", None)
+    return bool(getattr(adaptive, "periodic_callback", None) or getattr(client.cluster, "requested", None))
 
 
 async def ask_worker(node: Node, address: str, handler: str, **message: Any) -> Any:
@@ -80,6 +120,12 @@ def add_web_application(scheduler: Any, application: Any) -> None:
 
 def memory_limit(worker: Worker) -> int | None:
     return worker.memory_manager.memory_limit
+
+
+def pause_threshold(worker: Worker) -> int | None:
+    """The bytes of process memory from which Dask starts no more tasks on a worker, if there is such a limit."""
+    limit, fraction = memory_limit(worker), worker.memory_manager.memory_pause_fraction
+    return int(limit * fraction) if limit and fraction else None
 
 
 def set_in_process_host(host: str) -> None:

@@ -1,13 +1,11 @@
 """A session is one call's use of a cluster: it gives the cluster tasks, and leaves it as it was found."""
 
 import concurrent.futures
-import sys
-import time
 import uuid
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
-from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import dask
 from dask.delayed import Delayed
@@ -15,6 +13,8 @@ from distributed import Client, Future, KilledWorker
 
 from oocore.cluster import dask_internals
 from oocore.cluster.progress import Progress
+from oocore.cluster.roster import Roster, Worker
+from oocore.cluster.waiting import ClusterGoneError, ask, clear_up, wait_for
 from oocore.cluster.worker_state import Failure, close_session, run_task
 from oocore.errors import OocoreError
 from oocore.options import Work
@@ -23,27 +23,30 @@ from oocore.store.location import Location
 from oocore.version import __version__
 
 Result = TypeVar("Result")
+Watch: TypeAlias = Callable[[], object]
 
-WORKERS_WAIT, SCHEDULER_WAIT = 60, 60
-"""The seconds that a session waits when the cluster has no workers, and when its scheduler does not answer."""
-
-_TICK = 0.2
-"""The seconds between two looks at the cluster, while waiting for it."""
 _SMALL_RESULTS_AHEAD, _SHOWN_RESULTS_AHEAD = 4096, 256
-"""Tasks under way at once. They keep the workers busy while an earlier, slower task is waited for."""
+"""This many tasks are under way at once. They keep the workers busy while an earlier, slower task is waited for."""
+_TRIES_IF_KILLED, _TRIES_IF_DROPPED = 2, 10
+"""Dask gives up on a task that four workers died with, even if it only stood in their queues, so it gets two tries."""
+_KEY_DIGITS = 8
+"""The random part of a task's key begins with this many digits of its session's id."""
 
 
-class ClusterGoneError(OocoreError):
-    """There is nothing left to run on."""
+class TaskLostError(OocoreError):
+    """Dask gave up on a task, because workers died with it or with its inputs."""
 
-    def __init__(self, message: str = "The connection to the Dask scheduler was lost.") -> None:
+    def __init__(self, message: str, most_tries: int = _TRIES_IF_DROPPED) -> None:
         super().__init__(message)
+        self.most_tries = most_tries
 
 
-class Worker(NamedTuple):
-    address: str
-    threads: int
-    memory: int
+@dataclass(eq=False)
+class Shared:
+    """A large argument of many tasks. It goes to the workers once, and again if all that had it are lost."""
+
+    value: Any
+    sent: Future[Any] | None = None
 
 
 class Session:
@@ -52,50 +55,16 @@ class Session:
         self.embedded, self.in_process = embedded, embedded and options.processes == 1
         if client.status != "running" or client.asynchronous:
             raise OocoreError("The Dask client must be open, and not asynchronous.")
-        self._most_threads = options.threads or sys.maxsize
+        self.roster, self._closed = Roster(client, options, self.progress, embedded), False
 
     def workers(self) -> list[Worker]:
-        """The workers that are there now. If there are none, this waits for one."""
-        deadline = time.monotonic() + WORKERS_WAIT
-        while not (found := self.ask(dask_internals.list_workers(self.client))):
-            if time.monotonic() > deadline:
-                hint = "Start some, and retry."
-                raise ClusterGoneError(f"The cluster has had no workers for {WORKERS_WAIT} seconds. {hint}")
-            time.sleep(_TICK)
-        return [
-            Worker(address, min(threads, self._most_threads), memory or sys.maxsize)
-            for address, (threads, memory) in sorted(found.items())
-        ]
+        return self.roster.workers()
 
     def threads(self) -> int:
         return sum(worker.threads for worker in self.workers())
 
     def ask(self, request: Coroutine[Any, Any, Result]) -> Result:
-        """Wait for the scheduler's answer to a request."""
-        # Ticks are counted, not seconds, so that a process that was suspended does not give up on waking.
-        ticks = iter(range(round(SCHEDULER_WAIT / _TICK)))
-
-        def check_patience() -> None:
-            if self.client.status != "running" or next(ticks, None) is None:
-                raise ClusterGoneError
-
-        try:
-            return self._await(request, check_patience)
-        except OSError as error:
-            raise ClusterGoneError from error
-
-    def _await(self, coroutine: Coroutine[Any, Any, Result], watch: Callable[[], object]) -> Result:
-        """Run a coroutine on the client's event loop, and call `watch` at each tick until it is done."""
-        if self.client.status != "running":
-            coroutine.close()
-            raise ClusterGoneError
-        answer = dask_internals.run_on_loop(self.client, coroutine)
-        try:
-            while not concurrent.futures.wait([answer], _TICK).done:
-                watch()
-            return answer.result()
-        finally:
-            answer.cancel()
+        return ask(self.client, request)
 
     def submit(
         self,
@@ -110,44 +79,93 @@ class Session:
         Constant arguments belong in a `partial`, where Dask leaves them be. The dashboard shows the function's name,
         unless another is given.
         """
-        key = f"{(name or _name_of(function)).strip('_').replace('_', '-')}-{uuid.uuid4().hex}"
+        title = (name or _name_of(function)).strip("_").replace("_", "-")
+        key = f"{title}-{self.id[:_KEY_DIGITS]}{uuid.uuid4().hex[_KEY_DIGITS:]}"
         task = partial(run_task, self.id, function, len(inputs))
         if any(isinstance(value, Delayed) for value in inputs):
             future: Future[Result] = self.client.compute(dask.delayed(task)(*inputs, dask_key_name=key))
             return future
         return self.client.submit(task, *inputs, *after, key=key, workers=[on.address] if on else None)
 
-    def share(self, value: Result) -> Future[Result]:
-        """Send a large value to the workers once."""
-        [future] = self.client.scatter([value], hash=False, broadcast=True, direct=self.in_process)
+    def send(self, value: Result) -> Future[Result]:
+        """Send a large value to the workers. Dask cannot get it back if all that have it are lost."""
+        self.workers()
+        sending = self.client.scatter([value], hash=False, broadcast=True, direct=self.in_process, asynchronous=True)
+        try:
+            [future] = wait_for(self.client, sending, self.workers)
+        except (OSError, KeyError, ValueError, AssertionError) as error:  # Which one depends on when the worker left.
+            raise TaskLostError(f"A worker left while data was sent to it: {error!r}") from error
         return future  # type: ignore[no-any-return]
 
-    def results(self, futures: Sequence[Future[Result]], watch: Callable[[], object] | None = None) -> list[Result]:
+    def results(self, futures: Sequence[Future[Result]], watch: Watch | None = None) -> list[Result]:
         """Wait for tasks, and raise the first one's error if any failed. `watch` is called a few times a second."""
+
+        def look() -> None:
+            self.workers()
+            if watch:
+                watch()
+            self._check_not_stuck()
+
         try:
-            values: list[Any] = self._await(self.client.gather(list(futures), asynchronous=True), watch or self.workers)
+            values: list[Any] = wait_for(self.client, dask_internals.gather(self.client, futures), look)
         except KilledWorker as error:
-            raise OocoreError(f"Workers keep dying in {error.task}. They may need more memory.") from error
+            message = f"Workers keep dying in {error.task}. They may need more memory."
+            raise TaskLostError(message, _TRIES_IF_KILLED) from error
         except concurrent.futures.CancelledError as error:
             self.workers()  # If the whole cluster is gone, this says so.
-            raise OocoreError(f"The cluster dropped a task: {error}") from error
+            raise TaskLostError(f"The cluster dropped a task: {error}") from error
         for value in values:
             if isinstance(value, Failure):
                 raise value.error
         return values
 
-    def result(self, future: Future[Result], watch: Callable[[], object] | None = None) -> Result:
-        return self.results([future], watch)[0]
+    def _check_not_stuck(self) -> None:
+        """Dask leaves a paused worker the tasks that it has, unless others happen to steal them."""
+        for address, figures in self.roster.stuck.items():
+            held = self.ask(dask_internals.ask_scheduler(self.client, "processing", workers=[address]))
+            if any(f"-{self.id[:_KEY_DIGITS]}" in str(key) for key in held.get(address, ())):
+                raise ClusterGoneError(f"{figures} It has tasks of this job. Give it more memory, or retire it.")
+
+    def start(self, function: Callable[..., Result], *inputs: Shared | Delayed) -> Callable[..., Result]:
+        """Start a task that any worker can run, and that can run twice. If Dask loses it, it is submitted again.
+
+        The function that is returned waits for its result, and takes the `watch` of `results`.
+        """
+        submit = partial(self._submit_sharing, function, inputs)
+        try:
+            return partial(self._result_with_retries, submit, submit())
+        except TaskLostError:
+            return partial(self._result_with_retries, submit, None)
+
+    def _result_with_retries(
+        self, submit: Callable[[], Future[Result]], future: Future[Result] | None, watch: Watch | None = None
+    ) -> Result:
+        tries = 1
+        while True:
+            try:
+                return self.results([future or submit()], watch)[0]
+            except TaskLostError as error:
+                if tries >= error.most_tries:
+                    raise
+            future, tries = None, tries + 1
+
+    def _submit_sharing(self, function: Callable[..., Result], inputs: Sequence[Shared | Delayed]) -> Future[Result]:
+        return self.submit(function, *(self._sent(value) if isinstance(value, Shared) else value for value in inputs))
+
+    def _sent(self, shared: Shared) -> Future[Any]:
+        if shared.sent is None or shared.sent.status != "finished":
+            shared.sent = self.send(shared.value)
+        return shared.sent
 
     def stream(
-        self, function: Callable[..., Result], items: Iterable[Any], *shared: Future[Any], ahead: int = 0
+        self, function: Callable[..., Result], items: Iterable[Any], *shared: Shared, ahead: int = 0
     ) -> Iterator[Result]:
         """Yield `function(item, *shared)` for each item, in order, with a bounded number of tasks under way."""
 
         def start(item: Any) -> Callable[[], Result]:
             if isinstance(item, Delayed):
-                return partial(self.result, self.submit(function, item, *shared))
-            return partial(self.result, self.submit(partial(function, item), *shared))
+                return self.start(function, item, *shared)
+            return self.start(partial(function, item), *shared)
 
         return pipelined(start, items, ahead or 2 * self.threads())
 
@@ -171,30 +189,44 @@ class Session:
         if not self.in_process and (blind := [name for name, seen in self.on_all(location.exists).items() if not seen]):
             raise OocoreError(f"These workers cannot see {location.url}: {', '.join(blind)}. {hint}")
 
-    def check_versions(self) -> None:
-        def version() -> str:  # A local function is sent by value, so it runs on workers that cannot import oocore.
-            try:
-                return str(__import__("oocore").__version__)
-            except ImportError:
-                return "none"
+    def check_scheduler_version(self) -> None:
+        _check_versions({"the scheduler": self.client.run_on_scheduler(_version_finder())})
 
-        versions = {"the scheduler": self.client.run_on_scheduler(version)} | self.on_all(version)
-        if others := [f"{name} has {found}" for name, found in versions.items() if found != __version__]:
-            raise OocoreError(f"The whole cluster needs oocore {__version__}, but {', '.join(others)}.")
+    def check_worker_versions(self) -> None:
+        _check_versions(self.on_all(_version_finder()))
 
-    def on_all(self, function: Callable[[], Any]) -> dict[str, Any]:
+    def on_all(self, function: Callable[..., Any]) -> dict[str, Any]:
         """Call a function on each worker's event loop. Workers that cannot be reached are left out of the answers."""
-        answers = self.client.run(function, on_error="return")
+        answers = wait_for(self.client, self.client.run(function, on_error="return", asynchronous=True), self.workers)
         for answer in answers.values():
             if isinstance(answer, OocoreError):
                 raise answer
         return {name: answer for name, answer in answers.items() if not isinstance(answer, OSError)}
 
+    def on_one(self, address: str, function: Callable[..., Any], *arguments: Any) -> None:
+        """Call a function on one worker's event loop. If the worker is lost meanwhile, that is an `OSError`."""
+        wait_for(self.client, self.client.run(function, *arguments, workers=[address], asynchronous=True), self.workers)
+
     def close(self) -> None:
-        if self.client.status != "running":
-            return
-        with suppress(Exception):  # A lost cluster has nothing to release, and the first error matters more.
-            self.client.run(close_session, self.id, on_error="ignore")
+        """Stop the session's tasks, and drop what the workers keep for it."""
+        if not self._closed:
+            self._closed = True
+            clear_up(self.client, close_session, self.id)
+
+
+def _version_finder() -> Callable[[], str]:
+    def version() -> str:  # A local function is sent by value, so it runs where oocore cannot be imported.
+        try:
+            return str(__import__("oocore").__version__)
+        except ImportError:
+            return "none"
+
+    return version
+
+
+def _check_versions(versions: dict[str, str]) -> None:
+    if others := [f"{name} has {found}" for name, found in versions.items() if found != __version__]:
+        raise OocoreError(f"The whole cluster needs oocore {__version__}, but {', '.join(others)}.")
 
 
 def _name_of(function: Callable[..., Any]) -> str:

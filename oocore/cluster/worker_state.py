@@ -8,12 +8,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import psutil
 from distributed import get_worker
 
+from oocore.cluster import dask_internals, limits
 from oocore.errors import OocoreError
 from oocore_kernels.errors import CardError, CardMemoryError
 
-_SECONDS_FOR_TASKS_TO_END = 10
+_SECONDS_FOR_TASKS_TO_END = 2.5
+"""The client waits a little longer than this."""
+_NUMBA_BYTES = 100 * 10**6
+"""A process grows by about this much when it first loads a kernel."""
 _ENDED = "The work has been stopped."
 _RESUMING = "Any checkpoint is kept, and --resume continues from it on either device."
 
@@ -26,6 +31,7 @@ class WorkerState:
     """These free whatever else the session has on this worker."""
     busy_threads: set[int] = field(default_factory=set)
     closed: bool = False
+    spare_memory: int | None = None
 
 
 class Failure(NamedTuple):
@@ -39,10 +45,24 @@ _states: dict[tuple[str, str], WorkerState] = {}
 _closed_sessions: deque[str] = deque(maxlen=1000)
 """A task may arrive just after its session has closed, so a worker remembers the latest that have."""
 _current = threading.local()
+_has_run_a_task = threading.Event()
 
 
 def state_on(dask_worker: Any, session: str) -> WorkerState:
     return _states.setdefault((dask_worker.id, session), WorkerState())
+
+
+def spare_memory(session: str, dask_worker: Any) -> int:
+    """The bytes that a worker could take on before Dask would pause it, or else before its host would run out.
+
+    It is measured once, because in a later attempt the earlier one's model may not have been freed yet.
+    """
+    state = state_on(dask_worker, session)
+    if state.spare_memory is None:
+        most = dask_internals.pause_threshold(dask_worker) or limits.memory()
+        used = psutil.Process().memory_info().rss + (0 if _has_run_a_task.is_set() else _NUMBA_BYTES)
+        state.spare_memory = max(most - used, 0)
+    return state.spare_memory
 
 
 def run_task(session: str, function: Callable[..., Any], argument_count: int, *results: Any) -> Any:
@@ -51,6 +71,7 @@ def run_task(session: str, function: Callable[..., Any], argument_count: int, *r
     if failure or session in _closed_sessions:
         return failure or Failure(OocoreError(_ENDED))
     _current.state = state = state_on(get_worker(), session)
+    _has_run_a_task.set()
     state.busy_threads.add(threading.get_ident())
     try:
         return function(*results[:argument_count])

@@ -8,6 +8,7 @@ import click
 
 from oocore.commands.flags import json_flag
 from oocore.commands.printing import print_facts, print_json
+from oocore.errors import size_text
 from oocore.kinds import KINDS
 from oocore.version import __version__
 
@@ -25,7 +26,7 @@ def doctor(as_json: bool) -> None:
     """
     from importlib import metadata
 
-    from oocore.cluster.dask_internals import CPU_COUNT
+    from oocore.cluster import limits
     from oocore.training.devices import CpuOnly, check_kernels, kernels
     from oocore_kernels.cpu.simd import LANES
 
@@ -39,7 +40,8 @@ def doctor(as_json: bool) -> None:
     problems = (check_kernels(settings) for settings in defaults if not isinstance(settings, CpuOnly))
     problem = next(filter(None, problems), None)
     facts |= {
-        "cores": CPU_COUNT,
+        "cores": limits.cores(),
+        "memory": size_text(limits.memory()),
         "vector_bits": 32 * LANES,
         "cards": None if problem else list(map(str, kernels("cuda", "card").cards())),
     }

@@ -67,7 +67,7 @@ def merge_vocabularies(session: Session, draft: Draft, blocks: list[Block], sele
         session.map_shown("Merging words", partial(merge_words, selection), shards, sizes.sum(axis=1).tolist(), "words")
     )
     bare = [shard._replace(blocks=[]) for shard in shards]
-    arrays = session.result(session.submit(partial(rank_words, draft, selection, bare)))
+    arrays = session.start(partial(rank_words, draft, selection, bare))()
     tokens = np.sum(session.map(assign_ids, shards), axis=0)
     if not tokens.sum():
         raise OocoreError(_why_empty(selection, greatest))

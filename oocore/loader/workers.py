@@ -65,20 +65,21 @@ def results(maker: Maker, orders: Iterable[Order], options: LoaderWork) -> Gener
 
 def _on_cluster(maker: Maker, orders: Iterable[Order], options: LoaderWork) -> Iterator[Any]:
     from oocore.cluster.connecting import connect  # Dask takes a second to import.
+    from oocore.cluster.session import Shared
 
     with connect(Work(client=options.client)) as session:
-        shared = session.share(maker)
+        shared = Shared(maker)
 
-        def wait(task: Any) -> Any:
+        def wait(result: Callable[..., Any]) -> Any:
             deadline = time.monotonic() + options.timeout
 
             def watch() -> None:
                 if time.monotonic() > deadline:
                     raise stuck(options.timeout)
 
-            return session.result(task, watch)[0]
+            return result(watch)[0]
 
         def submit(order: Order) -> Callable[[], Any]:
-            return partial(wait, session.submit(partial(make_batch, order), shared))
+            return partial(wait, session.start(partial(make_batch, order), shared))
 
         yield from pipelined(submit, orders, session.threads() * options.prefetch)

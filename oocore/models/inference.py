@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from oocore.cluster.connecting import connect
+from oocore.cluster.session import Shared
 from oocore.corpus.matrices import lazy_rows
 from oocore.corpus.partitions import as_bags, plan_partitions
 from oocore.formats.results import Rows, result_writer
@@ -60,7 +61,7 @@ class Inference:
         with result_writer(target, self.encoder.name, shape, with_ids, force) as write, connect(options) as session:
             session.check_visible(self.corpus.location)
             with session.progress.bar("Inferring", documents, "documents") as show:
-                for rows in session.stream(infer_documents, partitions, session.share(self)):
+                for rows in session.stream(infer_documents, partitions, Shared(self)):
                     write(rows)
                     show(rows.first + len(rows.values), "")
 

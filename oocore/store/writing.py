@@ -11,6 +11,7 @@ import numpy as np
 import zarr
 from numpy.typing import DTypeLike
 from zarr.codecs import BloscCodec, Crc32cCodec
+from zarr.errors import ContainsArrayError
 
 from oocore.errors import OocoreError
 from oocore.store import spill
@@ -53,15 +54,20 @@ class ArrayWriter:
         # Learned floats hardly compress, so the time is saved.
         compression = [] if self.dtype == np.float32 else [BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")]
         with self.location.access():
-            self._array = zarr.create_array(
-                zarr_store(self.location),
-                shape=self.shape,
-                chunks=(max(min(rows, self.shape[0]), 1), *self.shape[1:]),
-                dtype=str if kind == "T" else np.dtype(self.dtype),
-                fill_value={"T": "", "f": math.nan, "i": -1}[kind],
-                compressors=[*compression, Crc32cCodec()],
-                config={"write_empty_chunks": True},
-            )
+            try:
+                self._array = zarr.create_array(
+                    zarr_store(self.location),
+                    shape=self.shape,
+                    chunks=(max(min(rows, self.shape[0]), 1), *self.shape[1:]),
+                    dtype=str if kind == "T" else np.dtype(self.dtype),
+                    fill_value={"T": "", "f": math.nan, "i": -1}[kind],
+                    compressors=[*compression, Crc32cCodec()],
+                    config={"write_empty_chunks": True},
+                )
+            except ContainsArrayError:
+                # Dask is running this task again. It removes nothing, since a worker that was given up for dead may
+                # wake and get here after another has finished the array.
+                self._array = zarr.open_array(zarr_store(self.location), mode="r+")
 
     def write(self, start: int, values: Array) -> Written:
         size, stop = self._array.chunks[0], start + len(values)

@@ -8,7 +8,8 @@ task results.
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from oocore.cluster.session import Session, Worker
+from oocore.cluster.roster import Worker
+from oocore.cluster.session import Session
 from oocore.tables.declaration import Combine, Table
 from oocore.tables.local import LocalTables, TableHolder
 from oocore.tables.sharding import Sharded
@@ -35,7 +36,7 @@ def open_accumulator(session: Session, table: Table, owners: Sequence[Worker]) -
         kind, shape = partial(AccumulatorShard, Merger), (rows, change_width(width))
     else:
         kind, shape = partial(AccumulatorShard, Tally), (rows, width)
-    return Sharded(kind, shape, session.client, [owner.address for owner in owners], session.id)
+    return Sharded(kind, shape, session, [owner.address for owner in owners], outlives_session=False)
 
 
 def add_flat_totals(*contributions: FlatTotals) -> FlatTotals:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oocore.cluster.session import Session, Worker
+from oocore.cluster.roster import Worker
+from oocore.cluster.session import Session
 from oocore.tables import shared_memory
 from oocore.tables.declaration import Combine, Table
 from oocore.tables.exchange import is_sharded

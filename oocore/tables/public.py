@@ -31,12 +31,13 @@ class _Table:
         start = (
             None if init is None else self._values(np.full(self.shape, init) if np.isscalar(init) else init, shape[0])
         )
-        client, owners = client or current_client(), []
+        client, session, owners = client or current_client(), None, []
         if client is not None:
             session = Session(client, Work())
+            session.check_scheduler_version()
             owners = [worker.address for worker in session.workers()]
-            session.check_versions()
-        self._rows = Sharded(ValueShard, (self.shape[0], int(np.prod(self.shape[1:]))), client, owners)
+            session.check_worker_versions()
+        self._rows = Sharded(ValueShard, (self.shape[0], int(np.prod(self.shape[1:]))), session, owners)
         if start is not None:
             self._rows.add(np.arange(len(start)), start, sync=True)
 

@@ -6,7 +6,6 @@ import uuid
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,6 +13,8 @@ import numpy as np
 from distributed import Client, default_client, get_worker
 
 from oocore.cluster import dask_internals
+from oocore.cluster.session import Session
+from oocore.cluster.waiting import clear_up
 from oocore.errors import OocoreError
 from oocore.tables import shards
 from oocore.tables.shards import Request
@@ -74,19 +75,19 @@ class Sharded:
         self,
         kind: shards.Kind,
         shape: tuple[int, int],
-        client: Client | None,
+        session: Session | None,
         owners: Sequence[str],
-        session: str | None = None,
+        outlives_session: bool = True,
     ) -> None:
-        """Without a client, the rows stay in this process. With a session, they are dropped when that ends."""
+        """Without a session, the rows stay in this process."""
         (rows, self.columns), self.name = shape, uuid.uuid4().hex
-        self._client, self._owners = client, list(owners[:rows]) or [""]
+        self._client, self._owners = session.client if session else None, list(owners[:rows]) or [""]
         for shard, owner in enumerate(self._owners):
-            arguments = self._key(shard), kind, (len(range(shard, rows, len(self._owners))), self.columns), session
-            if client is None:
-                shards.create(*arguments)
+            arguments = self._key(shard), kind, (len(range(shard, rows, len(self._owners))), self.columns)
+            if session is None:
+                shards.create(*arguments, None)
             else:
-                client.run(shards.create, *arguments, workers=[owner])
+                session.on_one(owner, shards.create, *arguments, None if outlives_session else session.id)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_client": None}
@@ -138,11 +139,10 @@ class Sharded:
         if errors:
             raise errors[0]
 
-    def close(self) -> None:
+    def close(self, wait: bool = True) -> None:
         forget(self.name)
-        if self._client is not None and self._client.status == "running":
-            with suppress(OSError):
-                self._client.run(forget, self.name, on_error="ignore")
+        if self._client is not None:
+            clear_up(self._client, forget, self.name, wait=wait)
 
     def _key(self, shard: int) -> str:
         return f"{self.name}-{shard}"

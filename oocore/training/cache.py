@@ -1,6 +1,5 @@
 """Feeding kernels with decoded partitions, which a worker keeps from one epoch to the next."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -8,6 +7,7 @@ from typing import Generic, Protocol, TypeVar
 
 from distributed import get_worker
 
+from oocore.cluster import limits
 from oocore.cluster.dask_internals import memory_limit
 from oocore.pipelines import pipelined
 from oocore.store.corpus import Partition
@@ -25,7 +25,7 @@ _CPU_BYTES, _GPU_BYTES = 2**27, 2**32
 """A card trains on a partition faster than it is decoded, so there a larger cache pays."""
 _SHARE_OF_WORKER = 4
 """The cache for a card takes at most one part in this many of the worker's memory."""
-_DECODERS = min(os.cpu_count() or 1, 8)
+_DECODERS = min(limits.cores(), 8)
 """This many threads decode for one card."""
 
 

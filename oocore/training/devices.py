@@ -14,7 +14,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from distributed import WorkerPlugin
 
-from oocore.cluster.session import Session, Worker
+from oocore.cluster.roster import Worker
+from oocore.cluster.session import Session
 from oocore.errors import OocoreError, size_text, warn
 from oocore_kernels.errors import CardMemoryError, WrongAnswerError, install_command
 from oocore_kernels.numba_internals import flush_pending_cuda_frees

@@ -13,7 +13,8 @@ from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeAlias, 
 
 from distributed import Future
 
-from oocore.cluster.session import Session, Worker
+from oocore.cluster.roster import Worker
+from oocore.cluster.session import Session
 from oocore.pipelines import pipelined
 from oocore.store.corpus import Partition
 from oocore.training.schedule import Round, Visit
@@ -174,7 +175,7 @@ class WorkerGroup(Generic[WorkerType]):
         """Wait for tasks, and call `watch` a few times a second. Raise `AttemptLostError` if a worker has left."""
 
         def check() -> None:
-            self.check_present()
+            self._check_roster()
             if watch:
                 watch()
 
@@ -187,6 +188,14 @@ class WorkerGroup(Generic[WorkerType]):
         return bool({worker.address for worker in self.session.workers()} - {worker.address for worker in self.workers})
 
     def check_present(self) -> None:
-        present = {worker.address for worker in self.session.workers()}
-        if gone := [worker.address for worker in self.workers if worker.address not in present]:
-            raise AttemptLostError(f"The worker {gone[0]} is gone.")
+        """Look at the cluster, and raise `AttemptLostError` if one of the group is gone or paused for good."""
+        self.session.workers()
+        self._check_roster()
+
+    def _check_roster(self) -> None:
+        roster = self.session.roster
+        for worker in self.workers:
+            if not roster.has(worker.address):
+                raise AttemptLostError(f"The worker {worker.address} is gone.")
+            if worker.address in roster.stuck:
+                raise AttemptLostError(roster.stuck[worker.address])

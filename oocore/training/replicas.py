@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple
 
 from distributed import Future
 
+from oocore.cluster.worker_state import spare_memory
 from oocore.errors import OocoreError, size_text, warn
 from oocore.store.root import Store
 from oocore.store.writing import Description, Draft
@@ -71,7 +72,7 @@ class Replicas(Generic[WorkerType]):
     def _install(self, setup: WorkerSetup[WorkerType], checkpoint: Store | None) -> None:
         self._check_fit()
         group, tables = self._group, self._layout.tables
-        accumulators, shared_setup = self._open_accumulators(), group.session.share(setup)
+        accumulators, shared_setup = self._open_accumulators(), group.session.send(setup)
         installed = []
         for replica in self.placement:
             role = ReplicaRole(replica, restores_transient=replica is self.placement[0], accumulators=accumulators)
@@ -91,10 +92,16 @@ class Replicas(Generic[WorkerType]):
         return predict_bytes(self._layout.tables, replica.threads, len(self.placement)) + self._layout.working_bytes
 
     def _check_fit(self) -> None:
-        layout = self._layout
+        layout, session = self._layout, self._group.session
+        spare = {} if session.embedded else session.on_all(partial(spare_memory, session.id))
         for replica in self.placement:
-            if (needs := self.predicted_bytes(replica)) > replica.memory:
-                figures = f"needs {size_text(needs)} on {replica.leader.address}, which has {size_text(replica.memory)}"
+            needs, has = self.predicted_bytes(replica), f"has {size_text(replica.memory)}"
+            # Dask counts shared memory against every process that maps it, so each needs room for all of it.
+            room = min(spare.get(worker.address, replica.memory) for worker in replica.workers)
+            if room < replica.memory:
+                has = f"can take only {size_text(room)} more before it is paused or out of memory"
+            if needs > min(room, replica.memory):
+                figures = f"needs {size_text(needs)} on {replica.leader.address}, which {has}"
                 raise OocoreError(f"A model of {layout.size} {figures}. {layout.hint}")
 
     def _open_accumulators(self) -> dict[str, Sharded] | None:
@@ -103,7 +110,7 @@ class Replicas(Generic[WorkerType]):
         leaders, accumulators = [replica.leader for replica in self.placement], {}
         for table in filter(is_sharded, self._layout.tables):
             accumulators[table.name] = open_accumulator(self._group.session, table, leaders)
-            self._accumulators.callback(accumulators[table.name].close)
+            self._accumulators.callback(accumulators[table.name].close, wait=False)
         return accumulators
 
     def exchange(self, after: Tasks) -> Tasks:

@@ -6,7 +6,9 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from oocore.cluster.ledger import History, Ledger, Outline
-from oocore.cluster.session import ClusterGoneError, Session, Worker
+from oocore.cluster.roster import Worker
+from oocore.cluster.session import Session, TaskLostError
+from oocore.cluster.waiting import ClusterGoneError
 from oocore.errors import DivergenceError, OocoreError, warn
 from oocore.options import Training
 from oocore.store.arrays import StoredArray
@@ -71,7 +73,7 @@ class Run:
                 return self._attempt(next(attempts), algorithm, ledger)
             except WorkersJoinedError:
                 failures = 0
-            except (AttemptLostError, ShardLostError) as error:
+            except (AttemptLostError, ShardLostError, TaskLostError) as error:
                 failures = failures + 1 if self._checkpoints.latest is started_from else 1
                 if failures >= _MOST_FAILURES:
                     raise OocoreError(f"{error} That is {failures} times without progress, so the run stops.") from None

@@ -4,6 +4,7 @@ import logging
 import os
 import time
 
+import distributed
 import numpy as np
 import psutil
 import pytest
@@ -15,6 +16,7 @@ from tornado.httpclient import HTTPClient
 from oocore.cluster import dask_internals as internals
 from oocore.cluster.embedded import embedded_client
 from tests import imports
+from tests.cluster.nodes import eventually
 
 DOCUMENTED = {
     *["dask", "dask.array", "dask.delayed.Delayed", "dask.utils.parse_bytes"],
@@ -44,7 +46,46 @@ def test_in_task(client):
 
 
 def test_run_on_loop_and_list_workers(processes):
-    assert answer(processes, internals.list_workers(processes)) == dict.fromkeys(processes.nthreads(), (1, 2**32))
+    workers = answer(processes, internals.list_workers(processes))
+    assert {address: facts[:3] for address, facts in workers.items()} == dict.fromkeys(
+        processes.nthreads(), (1, 2**32, "running")
+    )
+    assert all(facts.memory > 10**7 and abs(time.time() - facts.last_heartbeat) < 60 for facts in workers.values())
+
+
+def test_list_workers_counts_running_tasks(client):
+    release = distributed.Event(client=client)
+    task = client.submit(release.wait, pure=False)
+    assert eventually(
+        lambda: [facts.running_tasks for facts in answer(client, internals.list_workers(client)).values()] == [1]
+    )
+    release.set()
+    task.result()
+
+
+def test_gather(client):
+    assert answer(client, internals.gather(client, client.map(abs, [-1, -2]))) == [1, 2]
+
+
+def test_remove_worker(nodes):
+    worker = nodes.add_worker()
+    answer(nodes.client, internals.remove_worker(nodes.client, worker.address))
+    assert (nodes.statuses(), eventually(lambda: not worker.process.is_alive())) == ({}, True)
+
+
+def test_pause_threshold(nodes, client):
+    nodes.add_worker("1GB")
+    for cluster, threshold in [(nodes.client, 8 * 10**8), (client, None)]:
+        assert list(cluster.run(lambda dask_worker: internals.pause_threshold(dask_worker)).values()) == [threshold]
+
+
+def test_expects_workers():
+    with embedded_client(1, 1, 2**32, dashboard=False) as client:
+        assert internals.expects_workers(client)
+        client.cluster.scale(0)
+        assert eventually(lambda: not internals.expects_workers(client))
+        client.cluster.adapt(minimum=0, maximum=1)
+        assert internals.expects_workers(client)
 
 
 def test_add_handler_and_ask_scheduler(client):

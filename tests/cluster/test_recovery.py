@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import time
 from contextlib import closing
 
 import numpy as np
@@ -11,8 +10,8 @@ from distributed import Client
 
 import oocore
 from oocore import OocoreError, OocoreWarning
-from oocore.cluster import session
 from oocore.models.lda.algorithm import LDAAlgorithm
+from tests.cluster.nodes import eventually
 from tests.runs import assert_same_history, during_epoch, examples, make, weights
 from tests.samples import CLI, purity, run_cli
 
@@ -107,10 +106,6 @@ def test_a_worker_that_joins_gets_work(themed, cluster):
     assert_is_the_lda_of_one_thread(model, themed)
 
 
-def eventually(condition):
-    return any(condition() or time.sleep(0.1) for _ in range(100))
-
-
 def test_a_command_trains_on_a_running_cluster(themed, cluster, tmp_path):
     result = run_cli("train", "lda", themed.path, tmp_path / "model", "--scheduler", cluster.client.scheduler.address)
     assert result.returncode == 0, result.stderr
@@ -130,11 +125,10 @@ def test_the_workers_drop_the_model_of_a_command_that_is_killed(themed, cluster,
     assert eventually(lambda: not sessions_on_workers())
 
 
-def test_a_run_fails_in_time_when_its_last_worker_dies(themed, own_cluster, monkeypatch):
+def test_a_run_fails_in_time_when_its_last_worker_dies(themed, own_cluster):
     [worker] = own_cluster.add_workers(1)
-    monkeypatch.setattr(session, "WORKERS_WAIT", 1)
     with during_epoch(1, worker.kill), pytest.raises(OocoreError, match="no workers"):
-        make("lda", client=own_cluster.client).fit(themed)
+        make("lda", client=own_cluster.client, wait_for_workers=1).fit(themed)
 
 
 def test_a_run_fails_in_time_when_its_scheduler_dies(themed, own_cluster):

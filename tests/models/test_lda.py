@@ -115,3 +115,14 @@ def test_text_loses_its_stop_words_by_default(themed, client):
     assert sorted(LDA(**options, min_df=400).fit(themed).words_) == ["of", "the"]
     with pytest.raises(OocoreError, match="vocabulary is empty"):
         LDA(**options, min_df=5000).fit(themed)
+
+
+def test_both_losses_are_for_each_token_when_every_word_is_as_likely(client):
+    model = LDA(topics=2, epochs=3, holdout=0.4, client=client).fit(np.full((200, 30), 20))
+    assert model.history_[-1] == pytest.approx({"loss": np.log(30), "holdout_loss": np.log(30)}, rel=1e-3)
+
+
+def test_training_documents_get_the_weights_that_the_saved_topics_give_them(planted, client):
+    # After three epochs, momentum would still move the topics a long way.
+    model = LDA(topics=5, epochs=3, client=client).fit(planted[0])
+    np.testing.assert_allclose(model.doc_topic_.compute(), model.transform(planted[0]).compute(), atol=1e-4)

@@ -1,12 +1,15 @@
 """Copies of a model's tables on several workers."""
 
 import os
+import time
+from functools import partial
 
 import numpy as np
 import pytest
 
 import oocore
 from oocore import OocoreError, OocoreWarning
+from oocore.models.word2vec.worker import Word2VecWorker
 from oocore.tables import shared_memory
 from oocore.training.replicas import read_tables
 from tests.runs import before_each_round, examples, make
@@ -25,20 +28,60 @@ def all_values(worker):
     return np.concatenate([values.ravel() for values in read_tables(worker, worker.tables.declared).values()])
 
 
-@pytest.mark.parametrize("name", ["word2vec", "tree", "online"])
-def test_the_replicas_are_the_same_after_every_exchange(themed, processes, name):
+def differences_after_exchanges(model, corpus):
+    """Fit a model, and before each round that follows an exchange note how far its workers' tables differ."""
     differences, cut_short = [], [False]
 
     def compare(group, round):
         if not cut_short[-1]:
-            first, second = group.wait([group.call(worker, all_values) for worker in group.workers])
-            differences.append(np.abs(first - second).max())
+            values = group.wait([group.call(worker, all_values) for worker in group.workers])
+            differences.append(np.ptp(values, axis=0).max())
         cut_short.append(round.cut_short)
 
-    options = {} if name == "online" else {"replicas": "worker", "merge_every": 2250}
     with before_each_round(compare):
-        make(name, client=processes, epochs=2, partition_size=750, **options).fit(themed)
-    assert differences == [0] * 16
+        model.fit(corpus)
+    return differences
+
+
+@pytest.mark.parametrize("name", ["word2vec", "tree", "online"])
+def test_the_replicas_are_the_same_after_every_exchange(themed, processes, name):
+    options = {} if name == "online" else {"replicas": "worker", "merge_every": 2250}
+    model = make(name, client=processes, epochs=2, partition_size=750, **options)
+    assert differences_after_exchanges(model, themed) == [0] * 16
+
+
+def move_to_another_host():
+    shared_memory.host_identity = partial(str, "elsewhere")
+
+
+def slow_down():
+    train = Word2VecWorker.train
+    Word2VecWorker.train = lambda *arguments: time.sleep(0.3) or train(*arguments)
+
+
+def test_an_exchange_between_hosts_waits_for_every_process_of_each(themed, nodes):
+    _, follower, remote = sorted(nodes.add_worker().address for _ in range(3))
+    nodes.client.run(move_to_another_host, workers=[remote])
+    nodes.client.run(slow_down, workers=[follower])
+    model = make("word2vec", client=nodes.client, merge_every=9000)
+    assert (differences_after_exchanges(model, themed), model._provenance["picked"]["replicas"]) == ([0] * 8, 2)
+    assert (examples(model), purity(model.wv)) == (examples(make("word2vec", threads=1).fit(themed)), 1)
+
+
+def test_a_checkpoint_between_updates_moves_the_totals_to_one_replica(themed, processes, tmp_path):
+    tokens = []
+
+    def count_tokens(group, round):
+        tokens.append(group.wait([group.call(worker, tokens_since_update) for worker in group.workers]))
+
+    options = {"holdout": 0, "stop_words": "none", "epochs": 1, "checkpoint": tmp_path, "checkpoint_every": 0}
+    with before_each_round(count_tokens):
+        make("lda", client=processes, **options).fit(themed)
+    assert tokens == [[done, 0] for done in range(0, 36_000, 3000)]
+
+
+def tokens_since_update(worker):
+    return worker.tables["round_sums"][-1]
 
 
 def test_shared_memory_is_given_back(themed, processes):

@@ -18,6 +18,7 @@ from oocore.models.word2vec.worker import Word2VecWorker
 from oocore.store.corpus import Partition
 from oocore.training import group as group_module
 from oocore.training.schedule import CheckpointTimer, rounds
+from oocore.training.worker import AttemptLostError
 from tests.runs import assert_same_history, before_each_round, examples, make, weights
 
 
@@ -70,13 +71,15 @@ def test_a_task_that_dask_runs_twice_trains_nothing_twice(themed, client, monkey
     assert_same_history(repeated, expected, 1e-12)
 
 
-_first_shares = {}
+_first_tasks = {}
 
 
-def train_twice(session, attempt, share, train=group_module.train_partitions):
+def train_twice(session, attempt, task, train=group_module.train_partitions):
     """Repeats the task at once, and then the very first one, whose round is long over."""
-    for each in (share, share, _first_shares.setdefault(session, share)):
-        train(session, attempt, each)
+    train(session, attempt, task)
+    train(session, attempt, task)
+    if (first := _first_tasks.setdefault(session, task)) is not task:
+        train(session, attempt, first._replace(queue=9))  # It may be of a thread that this round does not have.
 
 
 def mishandling(monkeypatch, change, times):
@@ -104,6 +107,18 @@ def test_a_round_that_mishandles_a_partition_is_thrown_away(themed, client, monk
         )
 
 
+def test_a_run_that_keeps_reaching_checkpoints_survives_many_failures(themed, client):
+    failed = set()
+
+    def fail_once_in_each_epoch(group, round):
+        if round.epoch not in failed:
+            failed.add(round.epoch)
+            raise AttemptLostError("Planted.")
+
+    with before_each_round(fail_once_in_each_epoch), pytest.warns(OocoreWarning, match="Planted"):
+        assert len(make("word2vec", client=client, epochs=7).fit(themed).history_) == len(failed) == 7
+
+
 def test_a_run_that_never_gets_a_round_right_gives_up(themed, client, monkeypatch):
     mishandling(monkeypatch, lambda visits: visits[1:], times=math.inf)
     with pytest.warns(OocoreWarning), pytest.raises(OocoreError, match="5 times without progress"):
@@ -126,7 +141,7 @@ def test_a_loss_that_lacks_a_partition_is_never_stored(themed, client, monkeypat
 
 
 WRONG_CALLS = """
-from oocore.cluster.session import Worker
+from oocore.cluster.roster import Worker
 from oocore.models.lda.documents import infer_partitions
 from oocore.models.lda.worker import LDAWorker
 from oocore.models.word2vec.worker import Word2VecWorker

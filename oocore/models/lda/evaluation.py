@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from oocore.cluster.session import Session
+from oocore.cluster.session import Session, Shared
 from oocore.errors import OocoreError
 from oocore.models.inference import Inference
 from oocore.models.lda.encoder import TopicEncoder
@@ -37,7 +37,7 @@ def evaluate(session: Session, inference: Inference, top: Array) -> dict[str, An
     documents = partitions[-1].stop_document
     session.check_visible(inference.corpus.location)
     with session.progress.bar("Scoring", documents, "documents") as show:
-        results = session.stream(score_partition, partitions, session.share(inference), session.share(top))
+        results = session.stream(score_partition, partitions, Shared(inference), Shared(top))
         for partition, result in zip(partitions, results, strict=True):
             loss, tokens, together = loss + result[0], tokens + result[1], together + result[2]
             show(partition.stop_document, "")
