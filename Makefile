@@ -4,7 +4,7 @@ SUITES ?=
 CUDA ?= cuda13
 
 .DEFAULT_GOAL := demo
-.PHONY: demo test test-cpu test-cuda lint wheel-check newest-check floor-check bench gpu-check constraints
+.PHONY: demo test test-cpu test-cuda test-cluster lint wheel-check newest-check floor-check bench gpu-check constraints
 
 # Each kind of work has a virtual environment of its own, with the versions of constraints.txt where Python is 3.11.
 CONSTRAINTS = constraints.txt
@@ -31,10 +31,13 @@ build/constraints-cuda12.txt: constraints.txt
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py build/demo $(if $(TEXT),"$(TEXT)")
 
-test: test-cpu test-cuda
+test: test-cpu test-cuda test-cluster
 
 test-cpu: .venv-dev/ready
-	.venv-dev/bin/python -m pytest -q -m "not cuda"
+	.venv-dev/bin/python -m pytest -q -m "not cuda" --ignore tests/cluster
+
+test-cluster: .venv-dev/ready
+	.venv-dev/bin/python -m pytest -q -m "not cuda" tests/cluster
 
 test-cuda: .venv-dev/ready
 	.venv-dev/bin/python -m tests.virtual_card --if-possible python -m pytest -q -m cuda

@@ -59,17 +59,20 @@ class _SharedContext:
 
 
 @contextmanager
-def _forgetting_worker_variables() -> Iterator[None]:
-    unset = dask_internals.WORKER_VARIABLES - set(os.environ)
+def _restoring_worker_variables() -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in dask_internals.WORKER_VARIABLES}
     try:
         yield
     finally:
-        for name in unset:
-            os.environ.pop(name, None)
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 _silence = _SharedContext(dask_internals.silenced_logs)
-_worker_variables = _SharedContext(_forgetting_worker_variables)
+_worker_variables = _SharedContext(_restoring_worker_variables)
 
 
 def _transport(processes: int) -> dict[str, Any]:

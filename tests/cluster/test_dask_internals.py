@@ -4,7 +4,6 @@ import logging
 import os
 import time
 
-import distributed
 import numpy as np
 import psutil
 import pytest
@@ -53,14 +52,14 @@ def test_run_on_loop_and_list_workers(processes):
     assert all(facts.memory > 10**7 and abs(time.time() - facts.last_heartbeat) < 60 for facts in workers.values())
 
 
-def test_list_workers_counts_running_tasks(client):
-    release = distributed.Event(client=client)
-    task = client.submit(release.wait, pure=False)
-    assert eventually(
-        lambda: [facts.running_tasks for facts in answer(client, internals.list_workers(client)).values()] == [1]
-    )
-    release.set()
-    task.result()
+def test_list_workers_counts_running_tasks(client, tmp_path):
+    def running():
+        return [facts.running_tasks for facts in answer(client, internals.list_workers(client)).values()]
+
+    task = client.submit(eventually, (tmp_path / "done").exists)
+    assert eventually(lambda: running() == [1])
+    (tmp_path / "done").touch()
+    assert task.result()
 
 
 def test_gather(client):
