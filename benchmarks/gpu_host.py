@@ -14,6 +14,7 @@ import scipy.sparse
 import oocore
 from benchmarks import corpora
 from benchmarks.measuring import heading, on_virtual_card, row, scratch, timed_epochs
+from oocore.tables.local import LocalTables
 from tests.virtual_card.events import Events, skipping_work
 
 _COMMAND = "python", "-m", "benchmarks.gpu_host"
@@ -47,8 +48,11 @@ def _feed(corpus: str, options: str) -> list[float]:
     """On the card: the seconds of each pass, when launches and copies return at once."""
     options = {"topics": 50, "device": "cuda"} | json.loads(options)
     oocore.LDA(**options | {"epochs": 1, "checkpoint": None}).fit(np.arange(45).reshape(5, 9))  # This self-tests.
-    warnings.simplefilter("ignore", RuntimeWarning)  # Alpha is learned from made-up sums.
-    with skipping_work(), scratch() as folder:
+    # Alpha is learned from made-up sums, so it may overflow. The check for that is still timed, but is not obeyed.
+    warnings.simplefilter("ignore", RuntimeWarning)
+    is_finite = LocalTables.is_finite
+    unchecked = patch.object(LocalTables, "is_finite", lambda *arguments: is_finite(*arguments) or True)
+    with skipping_work(), unchecked, scratch() as folder:
         options["checkpoint"] = folder / "run" if options.get("checkpoint") else None
         return timed_epochs(oocore.LDA(epochs=10, **options), corpus)
 
