@@ -63,7 +63,7 @@ class WorkerFacts(NamedTuple):
     threads: int
     memory_limit: int | None
     status: str
-    """It is `running` or `paused`, unless the worker is starting or retiring."""
+    """It is `init`, `running` or `paused`, unless the worker is retiring."""
     last_heartbeat: float
     memory: int
     running_tasks: int

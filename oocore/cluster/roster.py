@@ -20,6 +20,8 @@ _USUAL_WAIT, _QUEUE_WAIT = 60, 3600
 _SECONDS_BETWEEN_NOTICES = 30
 _PAUSE_SECONDS, _PAUSE_BYTES = 15, 2**25
 """A paused worker is stuck once its memory has stayed within such a range for this long, as nothing is spilled."""
+_USABLE = ("init", "running")
+"""A worker has the first status for a moment after it joins, even once its cluster says that it has started."""
 _LONGEST_GAP = 1.0
 """No more seconds are counted between two looks. A longer gap may mean that the whole machine was suspended."""
 
@@ -70,7 +72,7 @@ class Roster:
         return [
             Worker(address, min(facts.threads, most_threads), facts.memory_limit or sys.maxsize)
             for address, facts in sorted(self._facts.items())
-            if facts.status == "running"
+            if facts.status in _USABLE
         ]
 
     def _remove_frozen(self) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 import dask
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Status
 
 import oocore
 from oocore import OocoreError
@@ -18,6 +18,7 @@ from oocore.cluster import worker_state
 from oocore.cluster.connecting import connect
 from oocore.options import Work
 from oocore.training import devices
+from tests.cluster.nodes import eventually
 
 
 def listening():
@@ -115,6 +116,15 @@ def test_fits_in_several_threads_agree_and_leave_the_process_as_it_was(themed):
     environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
     command = [sys.executable, "-c", FITS_IN_THREADS, themed.path]
     subprocess.run(command, cwd=Path(__file__).parents[2], env=environment, check=True)
+
+
+def test_a_worker_that_has_only_just_joined_is_planned_for():
+    with connect(Work(threads=1, wait_for_workers=0)) as session:
+        [worker] = session.client.cluster.scheduler.workers.values()
+        assert eventually(lambda: worker.status == Status.running)
+        worker.status = Status.init
+        assert session.threads() == 1
+        worker.status = Status.running
 
 
 def test_starting_a_cluster_gives_no_warning():
