@@ -1,5 +1,7 @@
 """Worker processes with virtual cards."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -50,9 +52,12 @@ def train(on_new_card, cards, model, corpus, path, *options):
 
 
 def test_word2vec_trains_a_replica_on_each_card(on_new_card, corpus, tmp_path):
-    options = "--sample", 0, "--epochs", 3, "--lr", 0.05
+    options = "--sample", 0, "--epochs", 3, "--lr", 0.05, "--partition-size", 500, "--merge-every", 1000
     model, said, events = train(on_new_card, 2, "word2vec", corpus, tmp_path / "model", *options)
     assert sorted(cards_by_process(events).values()) == [0, 1]
+    # Each card takes six or more partitions in each epoch. A self-test that was not cached may add a launch.
+    launches = Counter(launch["process"] for launch in events.of("launch", "train"))
+    assert min(launches.values()) >= 3 * 6
     assert (model.device_, model._provenance["picked"]["replicas"], "share one GPU" in said) == ("cuda", 2, False)
     assert purity(model.wv) > 0.95
 
