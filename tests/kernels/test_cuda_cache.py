@@ -53,7 +53,8 @@ def test_later_processes_neither_compile_nor_test_unless_the_cache_is_damaged(on
 def test_workers_that_start_together_compile_once(on_new_card, tmp_path):
     code = "from oocore_kernels.cuda import topics; k = topics.widen; made = k._compile"
     code += "; k._compile = lambda: print('compiled') or made(); print(k.resources.registers > 0)"
-    script = f'for _ in 1 2 3; do python -c "{code}" & done; wait'
+    # Each process has an output file of its own, since their writes to one pipe could mix.
+    script = f'for n in 1 2 3; do python -c "{code}" > "{tmp_path}/$n.out" & done; wait; cat "{tmp_path}"/?.out'
     process, _ = on_new_card("sh", "-c", script, env={"NUMBA_CACHE_DIR": str(tmp_path)})
     assert sorted(process.stdout.split()) == ["True"] * 3 + ["compiled"]
 
