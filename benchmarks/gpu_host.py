@@ -31,15 +31,15 @@ def _start(model: str, corpus: str) -> float:
     """On the card, in a new process: the seconds from asking for the card until the model's first kernel is queued."""
     from oocore.training import run as training
 
-    times, choose = [], training.choose_device
+    times, choose = [], training.Device
 
-    def noted(*arguments: object) -> str:
+    def noted(*arguments: object) -> object:
         times.append(time.time())
         device = choose(*arguments)
         times.append(Events())  # The self-test's launches do not count.
         return device
 
-    with patch.object(training, "choose_device", noted):
+    with patch.object(training, "Device", noted):
         getattr(oocore, model)(epochs=1, device="cuda").fit(corpus)
     return times[1].of("queued", "infer" if model == "LDA" else "train")[0]["time"] - times[0]
 

@@ -8,12 +8,14 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def pipelined(start: Callable[[Item], Callable[[], Result]], items: Iterable[Item], ahead: int) -> Iterator[Result]:
+def pipelined(
+    start: Callable[[Item], Callable[[], Result]], items: Iterable[Item], ahead: int | Callable[[], int]
+) -> Iterator[Result]:
     """Each item's result, with `ahead` further items under way. `start` returns a function that waits for a result."""
     waits: deque[Callable[[], Result]] = deque()
     for item in items:
         waits.append(start(item))
-        if len(waits) > ahead:
+        if len(waits) > (ahead() if callable(ahead) else ahead):
             yield waits.popleft()()
     while waits:
         yield waits.popleft()()

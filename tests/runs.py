@@ -43,9 +43,9 @@ def before_each_round(action):
     """Calls `action(group, round)` before the tasks of each round are started."""
     train = WorkerGroup.train
 
-    def act_and_train(group, round):
+    def act_and_train(group, round, **options):
         action(group, round)
-        return train(group, round)
+        return train(group, round, **options)
 
     with patch.object(WorkerGroup, "train", act_and_train):
         yield
@@ -56,8 +56,8 @@ def during_epoch(epoch, action, round_number=1):
     """Calls `action` once, when the tasks of one of an epoch's rounds are under way. Epochs count from 0."""
     train, numbers = WorkerGroup.train, count(1)
 
-    def train_and_act(group, round):
-        tasks = train(group, round)
+    def train_and_act(group, round, **options):
+        tasks = train(group, round, **options)
         if round.epoch == epoch and next(numbers) == round_number:
             action()
         return tasks

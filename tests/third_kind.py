@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oocore.cluster.account import Sums
 from oocore.cluster.connecting import connect
-from oocore.cluster.ledger import Sums
 from oocore.corpus.partitions import plan_partitions
 from oocore.kinds import KINDS, ModelKind
 from oocore.models.estimator import Estimator
@@ -23,7 +23,7 @@ from oocore.store.root import Store
 from oocore.tables.declaration import Combine, Table
 from oocore.training.algorithm import Algorithm, Plan
 from oocore.training.group import Dealing
-from oocore.training.replicas import Layout
+from oocore.training.installing import Layout
 from oocore.training.worker import ModelWorker
 from oocore_kernels.bags import token_counts
 
@@ -93,9 +93,8 @@ class UnigramAlgorithm(Algorithm[UnigramWorker]):
 
     def train_round(self, round, group, replicas):
         trained = group.train(round)
-        if not round.closes_epoch:
-            return trained
-        return replicas.update(UnigramWorker.update_counts, after=replicas.exchange(after=trained))
+        if round.closes_epoch:
+            replicas.exchange(after=trained, update=UnigramWorker.update_counts)
 
 
 class Surprise(Encoder):

@@ -10,7 +10,6 @@ from oocore.cluster import limits
 from oocore.cluster.compile_notice import announcing_compilation
 from oocore.cluster.dask_internals import in_task
 from oocore.cluster.embedded import embedded_client
-from oocore.cluster.holding import holding_workers
 from oocore.cluster.session import Session
 from oocore.errors import OocoreError, OptionError, size_text, warn
 from oocore.options import Work
@@ -44,7 +43,8 @@ def connect(options: Work) -> Iterator[Session]:
         session = Session(client, options, embedded)
         if not embedded:
             session.check_scheduler_version()
-            stack.enter_context(holding_workers(session))
+            session.hold.take()
+            stack.callback(session.hold.release)
             session.workers()
             session.check_worker_versions()
         if options.progress:

@@ -7,12 +7,14 @@ one that keeps such uses out of every other module.
 import asyncio
 import concurrent.futures
 import logging
-from collections.abc import Callable, Coroutine, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import aclosing, contextmanager
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import dask
 from dask.system import CPU_COUNT as CPU_COUNT
+from dask.utils import parse_timedelta
 from distributed import Client, Future, LocalCluster, Scheduler, Worker
 from distributed.comm import inproc
 from distributed.protocol import to_serialize
@@ -49,11 +51,66 @@ async def ask_scheduler(node: Node, handler: str, **message: Any) -> Any:
     return await getattr(node.scheduler, handler)(**message)
 
 
-async def gather(client: Client, futures: Sequence[Future[Any]]) -> Any:
-    """`Client.gather` leaves coroutines behind if it is cancelled while it waits, and they later log tracebacks."""
-    for future in futures:
+def wrap_retiring(scheduler: Scheduler, wrapper: Callable[[set[str], Callable[[], Any]], Awaitable[Any]]) -> None:
+    """Pass each request to retire workers through a function, which gets their addresses and Dask's own action.
+
+    `--lifetime`, `Client.retire_workers` and the clusters' `scale` and `adapt` all make this request.
+    """
+    retire = scheduler.handlers["retire_workers"]
+
+    async def handle(**request: Any) -> Any:
+        named = [*(request.get("workers") or ()), *(request.get("names") or ())]  # `scale` gives names as workers.
+        addresses = {
+            address for address, state in scheduler.workers.items() if {address, str(state.name)} & set(map(str, named))
+        }
+        return await wrapper(addresses, partial(retire, **request))
+
+    add_handler(scheduler, "retire_workers", handle)
+
+
+def wrap_adaptive_target(scheduler: Scheduler, wanted: Callable[[float], int]) -> None:
+    """Have an adaptive cluster grow to at least `wanted(seconds)` workers, if it aims to finish in that time."""
+    target = scheduler.handlers["adaptive_target"]
+
+    def handle(target_duration: Any = None) -> int:
+        seconds = parse_timedelta(target_duration or dask.config.get("distributed.adaptive.target-duration"))
+        return max(int(target(target_duration=target_duration)), wanted(seconds))
+
+    add_handler(scheduler, "adaptive_target", handle)
+
+
+async def _ends(futures: Sequence[Future[Any]]) -> AsyncGenerator[Future[Any], None]:
+    """Yield each future when its task has ended."""
+    ended = asyncio.Queue[Future[Any]]()
+
+    async def note_end(future: Future[Any]) -> None:
         state: Any = future._state
         await state.wait()
+        ended.put_nowait(future)
+
+    waiting = [asyncio.ensure_future(note_end(future)) for future in futures]
+    try:
+        for _ in futures:
+            yield await ended.get()
+    finally:
+        for task in waiting:
+            task.cancel()
+
+
+async def wait_for_one(futures: Sequence[Future[Any]]) -> None:
+    async with aclosing(_ends(futures)) as ends:
+        await anext(ends)
+
+
+async def gather(client: Client, futures: Sequence[Future[Any]], failure: type) -> Any:
+    """Fetch the tasks' results. As soon as one raises, or gives a result of the type `failure`, fetch that one alone.
+
+    `Client.gather` leaves coroutines behind if it is cancelled while it waits, and they later log tracebacks.
+    """
+    async with aclosing(_ends(futures)) as ends:
+        async for future in ends:
+            if future.status in ("error", "cancelled") or future.type is failure:
+                return await client.gather([future], asynchronous=True)
     return await client.gather(list(futures), asynchronous=True)
 
 
@@ -89,10 +146,13 @@ async def remove_worker(client: Client, address: str) -> None:
     await ask_scheduler(client, "unregister", address=address, stimulus_id=f"oocore-frozen-{address}")
 
 
+def is_adaptive(client: Client) -> bool:
+    return bool(getattr(getattr(client.cluster, "_adaptive", None), "periodic_callback", None))
+
+
 def expects_workers(client: Client) -> bool:
     """Whether the client's cluster object adapts, or has asked for workers."""
-    adaptive = getattr(client.cluster, "_adaptive", None)
-    return bool(getattr(adaptive, "periodic_callback", None) or getattr(client.cluster, "requested", None))
+    return is_adaptive(client) or bool(getattr(client.cluster, "requested", None))
 
 
 async def ask_worker(node: Node, address: str, handler: str, **message: Any) -> Any:

@@ -1,93 +1,40 @@
-"""The loss ledger: each partition's sums, kept and added up on the scheduler."""
+"""The ledger: a scheduler plugin that keeps each run's account, and the calls by which clients and workers reach it."""
 
-import math
-import time
-from collections import Counter, deque
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypedDict, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from distributed import SchedulerPlugin, get_worker
+from distributed import SchedulerPlugin
 
 from oocore.cluster import dask_internals
+from oocore.cluster.account import Account, History, Outline, Sums, Timing
 from oocore.cluster.dashboard import add_page
+from oocore.cluster.dealer import Dealer, Merges, Offer
+from oocore.cluster.roster import Worker
 from oocore.cluster.session import Session
 from oocore.cluster.worker_state import close_session
 from oocore.errors import OocoreError
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
-History = list[dict[str, float]]
-"""The figures of each finished epoch."""
 
-_TOPIC = "oocore-loss"
-_CARRIED = -1
-"""The sums that a checkpoint holds are kept as those of a partition with this number."""
+_TRAINED, _EXCHANGED = "oocore-loss", "oocore-exchange"
 _ENDED_RUNS_SHOWN = 10
 
 
-class Sums(NamedTuple):
-    """The numerators and denominators of the losses, and the entries that they cover."""
-
-    loss: float = 0.0
-    weight: float = 0.0
-    held_loss: float = 0.0
-    held_weight: float = 0.0
-    entries: float = 0.0
-
-    def losses(self) -> dict[str, float]:
-        held = {"holdout_loss": self.held_loss / self.held_weight} if self.held_weight else {}
-        return {"loss": self.loss / (self.weight or 1), **held}
-
-
-class Outline(TypedDict):
-    """What the dashboard knows of a run before it starts."""
-
-    title: str
-    epochs: int
-    entries: int  # This counts one epoch.
-
-
-@dataclass
-class _Account:
-    client: str
-    attempt: int
-    outline: Outline
-    history: History
-    sums: dict[int, dict[int, list[float]]]
-    """The first key is the epoch, and the second is the partition."""
-    began: float = field(default_factory=time.monotonic)
-    last_report: float = field(default_factory=time.monotonic)
-    entries_by_worker: Counter[str] = field(default_factory=Counter)
-
-    def total(self, epoch: int) -> Sums:
-        columns = zip(*self.sums.get(epoch, {}).values(), strict=True)
-        return Sums(*(math.fsum(column) if all(map(math.isfinite, column)) else math.nan for column in columns))
-
-    def view(self, status: str) -> dict[str, Any]:
-        """What the dashboard shows."""
-        epochs, entries = self.outline["epochs"], self.outline["entries"]
-        sums, seconds = self.total(len(self.history)), max(self.last_report - self.began, 1e-3)
-        done = min(len(self.history) + sums.entries / entries, epochs)
-        rates = {worker: trained / seconds for worker, trained in self.entries_by_worker.items()}
-        left = (epochs - done) * entries / sum(rates.values()) if any(rates.values()) else None
-        points = [{"epoch": epoch + 1} | entry for epoch, entry in enumerate(self.history)]
-        if sums.weight and math.isfinite(sums.loss):
-            points.append({"epoch": done} | sums.losses())
-        return {**self.outline, "status": status, "done": done, "rates": rates, "seconds_left": left, "history": points}
-
-
 class LedgerPlugin(SchedulerPlugin):
-    """Keeps sums by (session, epoch, partition), so that a partition that is reported twice counts once."""
+    """Its requests take and give only what a message can carry, so a named tuple arrives as a plain sequence."""
 
     name = "oocore-ledger"
     idempotent = True
 
     def start(self, scheduler: Any) -> None:  # type: ignore[override]
-        self.accounts: dict[str, _Account] = {}
+        self.accounts: dict[str, Account] = {}
         self._ended: deque[dict[str, Any]] = deque(maxlen=_ENDED_RUNS_SHOWN)
         requests: list[Callable[..., Any]] = [self.open_account, self.total, self.end_epoch, self.close_account]
+        requests += [self.deal, self.stop_dealing, self.claim, self.await_merge]
+        requests += [self.paces, self.note_leaving, self.write_off]
         for request in requests:
             dask_internals.add_handler(scheduler, _handler_name(request), request)
         add_page(scheduler, self.views)
@@ -96,32 +43,78 @@ class LedgerPlugin(SchedulerPlugin):
         return [*(account.view("training") for account in self.accounts.values()), *self._ended]
 
     def open_account(
-        self, session: str, *, client: str, attempt: int, outline: Outline, history: History, carried: list[float]
+        self,
+        session: str,
+        *,
+        client: str,
+        attempt: int,
+        outline: Outline,
+        history: History,
+        carried: list[float],
+        threads: dict[str, int],
     ) -> None:
-        """Begin an attempt, with the history and sums that its checkpoint holds. Earlier attempts are forgotten."""
-        self.accounts[session] = _Account(client, attempt, outline, list(history), {len(history): {_CARRIED: carried}})
+        account = self.accounts.setdefault(session, Account(client, outline))
+        account.begin_attempt(attempt, history, Sums(*carried), threads)
 
     def log_event(self, topic: str, msg: Any) -> None:
-        account = self.accounts.get(msg["session"]) if topic == _TOPIC else None
-        if account and account.attempt == msg["attempt"]:
-            account.sums.setdefault(msg["epoch"], {})[msg["partition"]] = msg["sums"]
-            account.entries_by_worker[msg["worker"]] += int(Sums(*msg["sums"]).entries)
-            account.last_report = time.monotonic()
+        account = self.accounts.get(msg["session"]) if topic in (_TRAINED, _EXCHANGED) else None
+        if account is None or account.attempt != msg["attempt"]:
+            return
+        if topic == _TRAINED:
+            sums, timing = Sums(*msg["sums"]), Timing(*msg["timing"])
+            account.note_trained(msg["worker"], msg["epoch"], msg["partition"], sums, timing)
+        else:
+            account.note_exchange(msg["worker"], msg["seconds"])
+
+    def deal(self, session: str, *, round: int, turn: int, offers: list[Any], merges: Sequence[Any]) -> None:
+        account = self.accounts[session]
+        dealer = Dealer([Offer(*offer) for offer in offers], account.threads, account.paces, Merges(*merges))
+        account.begin_round(round, turn, dealer)
+
+    def stop_dealing(self, session: str, *, only_midway: bool) -> bool:
+        dealer = self.accounts[session].dealer
+        if dealer is None or (only_midway and not dealer.is_midway()):
+            return False
+        dealer.stop()
+        return True
+
+    def _dealer(self, session: str, attempt: int, round: int) -> Dealer | None:
+        account = self.accounts.get(session)
+        return account.dealer if account and (account.attempt, account.round) == (attempt, round) else None
+
+    async def claim(
+        self, session: str, *, attempt: int, round: int, worker: str, in_hand: int, patient: bool
+    ) -> list[Sequence[int]] | None:
+        """The answer is None if the round has been stopped."""
+        if (dealer := self._dealer(session, attempt, round)) is None or dealer.stopped:
+            return None
+        given = await dealer.claim(worker, in_hand, patient)
+        return None if dealer.stopped else given
+
+    async def await_merge(self, session: str, *, attempt: int, round: int, leader: str, applied: int) -> bool:
+        """The answer is False if the round has been stopped."""
+        if dealer := self._dealer(session, attempt, round):
+            await dealer.await_merge(leader, applied)
+        return dealer is not None and not dealer.stopped
+
+    def paces(self, session: str) -> dict[str, float]:
+        return dict(self.accounts[session].paces)
+
+    def note_leaving(self, session: str, *, workers: list[str], reason: str) -> None:
+        self.accounts[session].note_leaving(workers, reason)
+
+    def write_off(self, session: str, *, workers: list[str], merged_turn: int) -> list[int]:
+        return self.accounts[session].write_off(set(workers), merged_turn)
 
     def total(self, session: str) -> list[float]:
-        """The sums of the epoch that is under way."""
-        account = self.accounts[session]
-        return list(account.total(len(account.history)))
+        return list(self.accounts[session].total())
 
     def end_epoch(self, session: str) -> list[float]:
-        """Move the sums of the epoch that is under way into the history, and return them."""
-        account, sums = self.accounts[session], self.total(session)
-        account.sums.pop(len(account.history), None)
-        account.history.append(Sums(*sums).losses())
-        return sums
+        return list(self.accounts[session].end_epoch())
 
     def close_account(self, session: str, *, status: str) -> None:
         if account := self.accounts.pop(session, None):
+            account.begin_round(0, 0, None)
             self._ended.appendleft(account.view(status))
 
     def remove_client(self, scheduler: Any, client: str) -> None:
@@ -135,12 +128,6 @@ def _handler_name(request: Callable[..., Any]) -> str:
     return f"oocore_{request.__name__}"
 
 
-def report(session: str, attempt: int, epoch: int, partition: int, sums: Sums) -> None:
-    """Send a partition's sums from a task. They reach the scheduler before the news of the task's end does."""
-    place = {"session": session, "attempt": attempt, "epoch": epoch, "partition": partition}
-    get_worker().log_event(_TOPIC, place | {"sums": list(map(float, sums))})
-
-
 class Ledger:
     """A session's account, as its client sees it."""
 
@@ -150,16 +137,35 @@ class Ledger:
         if session.progress.shown:
             session.progress.say(f"Loss and progress: {session.client.dashboard_link.removesuffix('status')}oocore")
 
-    def open(self, attempt: int, outline: Outline, history: History, carried: Sums) -> None:
-        client = self._session.client.id
+    def open(self, attempt: int, outline: Outline, history: History, carried: Sums, workers: Sequence[Worker]) -> None:
+        """Begin an attempt, with the history and the sums that its checkpoint holds."""
         self._ask(
             LedgerPlugin.open_account,
-            client=client,
+            client=self._session.client.id,
             attempt=attempt,
             outline=outline,
             history=history,
             carried=list(carried),
+            threads={worker.address: worker.threads for worker in workers},
         )
+
+    def deal(self, round: int, turn: int, offers: Sequence[Offer], merges: Merges) -> None:
+        """Let the workers claim a round's visits. `turn` is the number of the last exchange before the round."""
+        self._ask(LedgerPlugin.deal, round=round, turn=turn, offers=list(map(list, offers)), merges=list(merges))
+
+    def stop_dealing(self, only_midway: bool = False) -> bool:
+        """Return whether a round was stopped. With `only_midway`, one that is dealt wholly or not at all goes on."""
+        return self._ask(LedgerPlugin.stop_dealing, only_midway=only_midway)
+
+    def paces(self) -> dict[str, float]:
+        return self._ask(LedgerPlugin.paces)
+
+    def note_leaving(self, workers: Collection[str], reason: str) -> None:
+        self._ask(LedgerPlugin.note_leaving, workers=list(workers), reason=reason)
+
+    def write_off(self, workers: Collection[str], merged_turn: int) -> set[int]:
+        """Forget these workers' unmerged work. Return the partitions of this epoch and attempt that still count."""
+        return set(self._ask(LedgerPlugin.write_off, workers=list(workers), merged_turn=merged_turn))
 
     def total(self) -> Sums:
         return Sums(*self._ask(LedgerPlugin.total))
@@ -183,3 +189,26 @@ class Ledger:
             dask_internals.ask_scheduler(client, handler, session=self._session.id, **message)
         )
         return answer
+
+
+class WorkerLedger:
+    """An attempt's account, as a worker sees it. Any of the worker's threads may use it."""
+
+    def __init__(self, dask_worker: Any, session: str, attempt: int) -> None:
+        self._worker, self._place = dask_worker, {"session": session, "attempt": attempt}
+
+    def report(self, epoch: int, partition: int, sums: Sums, timing: Timing) -> None:
+        """Send a partition's sums. They reach the scheduler before the news of the end of any later task does."""
+        report = {"epoch": epoch, "partition": partition, "sums": list(map(float, sums)), "timing": list(timing)}
+        self._worker.log_event(_TRAINED, self._place | report)
+
+    def report_exchange(self, seconds: float) -> None:
+        self._worker.log_event(_EXCHANGED, self._place | {"seconds": seconds})
+
+    def claim(self, round: int, in_hand: int, patient: bool) -> Coroutine[Any, Any, list[Sequence[int]] | None]:
+        message = {"round": round, "worker": self._worker.contact_address, "in_hand": in_hand, "patient": patient}
+        return dask_internals.ask_scheduler(self._worker, _handler_name(LedgerPlugin.claim), **self._place, **message)
+
+    def await_merge(self, round: int, applied: int) -> Coroutine[Any, Any, bool]:
+        message = self._place | {"round": round, "leader": self._worker.contact_address, "applied": applied}
+        return dask_internals.ask_scheduler(self._worker, _handler_name(LedgerPlugin.await_merge), **message)

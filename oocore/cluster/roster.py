@@ -48,32 +48,38 @@ class _Standstills:
 
 
 class Roster:
-    def __init__(self, client: Client, options: Work, progress: Progress, embedded: bool) -> None:
+    def __init__(self, client: Client, options: Work, progress: Progress, embedded: bool, in_process: bool) -> None:
         self._client, self._options, self._progress, self._embedded = client, options, progress, embedded
+        self._in_process = in_process
         self._silences, self._pauses = _Standstills(), _Standstills()
         self._facts: dict[str, WorkerFacts] = {}
+        self.threads = 0
+        """At the last look, the usable workers had this many."""
         self.stuck: dict[str, str] = {}
         """At the last look, these workers were paused for good. Each has a sentence with its figures."""
 
     def workers(self) -> list[Worker]:
         """The workers that can take new tasks. If there are none, this waits for one."""
-        return self._look() or self._wait()
+        return self.look() or self._wait()
 
     def has(self, address: str) -> bool:
         """Whether a worker was there at the last look. It may have been paused or retiring."""
         return address in self._facts
 
-    def _look(self) -> list[Worker]:
+    def look(self) -> list[Worker]:
+        """Like `workers`, but it does not wait."""
         self._facts = ask(self._client, dask_internals.list_workers(self._client))
-        if not (self._embedded and self._options.processes == 1):  # That worker cannot freeze without its client.
+        if not self._in_process:  # That worker cannot freeze without its client.
             self._remove_frozen()
             self._note_stuck()
         most_threads = self._options.threads or sys.maxsize
-        return [
+        usable = [
             Worker(address, min(facts.threads, most_threads), facts.memory_limit or sys.maxsize)
             for address, facts in sorted(self._facts.items())
             if facts.status in _USABLE
         ]
+        self.threads = sum(worker.threads for worker in usable)
+        return usable
 
     def _remove_frozen(self) -> None:
         """Dask would do the same after five minutes. It then gives the worker's tasks to others."""
@@ -104,7 +110,7 @@ class Roster:
         demand = self._client.submit(int, key=f"waiting-for-workers-{uuid.uuid4().hex}")
         began, notices = time.monotonic(), 0
         try:
-            while not (found := self._look()):
+            while not (found := self.look()):
                 if self.stuck and self.stuck.keys() == self._facts.keys():
                     raise ClusterGoneError(f"{min(self.stuck.values())} Give it more memory, or make the job smaller.")
                 if (waited := time.monotonic() - began) > limit:

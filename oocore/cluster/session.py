@@ -1,6 +1,7 @@
 """A session is one call's use of a cluster: it gives the cluster tasks, and leaves it as it was found."""
 
 import concurrent.futures
+import time
 import uuid
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from dask.delayed import Delayed
 from distributed import Client, Future, KilledWorker
 
 from oocore.cluster import dask_internals
+from oocore.cluster.holding import Hold
 from oocore.cluster.progress import Progress
 from oocore.cluster.roster import Roster, Worker
 from oocore.cluster.waiting import ClusterGoneError, ask, clear_up, wait_for
@@ -29,6 +31,7 @@ _SMALL_RESULTS_AHEAD, _SHOWN_RESULTS_AHEAD = 4096, 256
 """This many tasks are under way at once. They keep the workers busy while an earlier, slower task is waited for."""
 _TRIES_IF_KILLED, _TRIES_IF_DROPPED = 2, 10
 """Dask gives up on a task that four workers died with, even if it only stood in their queues, so it gets two tries."""
+_SECONDS_BETWEEN_DEMANDS = 1.0
 _KEY_DIGITS = 8
 """The random part of a task's key begins with this many digits of its session's id."""
 
@@ -55,10 +58,16 @@ class Session:
         self.embedded, self.in_process = embedded, embedded and options.processes == 1
         if client.status != "running" or client.asynchronous:
             raise OocoreError("The Dask client must be open, and not asynchronous.")
-        self.roster, self._closed = Roster(client, options, self.progress, embedded), False
+        self.roster = Roster(client, options, self.progress, embedded, self.in_process)
+        self.hold, self._closed = Hold(client), False
 
     def workers(self) -> list[Worker]:
         return self.roster.workers()
+
+    @property
+    def may_grow(self) -> bool:
+        """Whether the cluster is known to adapt its size."""
+        return dask_internals.is_adaptive(self.client)
 
     def threads(self) -> int:
         return sum(worker.threads for worker in self.workers())
@@ -87,10 +96,12 @@ class Session:
             return future
         return self.client.submit(task, *inputs, *after, key=key, workers=[on.address] if on else None)
 
-    def send(self, value: Result) -> Future[Result]:
-        """Send a large value to the workers. Dask cannot get it back if all that have it are lost."""
+    def send(self, value: Result, addresses: list[str] | None = None) -> Future[Result]:
+        """Send a large value to all workers, or to some. Dask cannot get it back if all that have it are lost."""
         self.workers()
-        sending = self.client.scatter([value], hash=False, broadcast=True, direct=self.in_process, asynchronous=True)
+        sending = self.client.scatter(
+            [value], addresses, hash=False, broadcast=True, direct=self.in_process, asynchronous=True
+        )
         try:
             [future] = wait_for(self.client, sending, self.workers)
         except (OSError, KeyError, ValueError, AssertionError) as error:  # Which one depends on when the worker left.
@@ -98,16 +109,10 @@ class Session:
         return future  # type: ignore[no-any-return]
 
     def results(self, futures: Sequence[Future[Result]], watch: Watch | None = None) -> list[Result]:
-        """Wait for tasks, and raise the first one's error if any failed. `watch` is called a few times a second."""
-
-        def look() -> None:
-            self.workers()
-            if watch:
-                watch()
-            self._check_not_stuck()
-
+        """Wait for tasks, and raise an error as soon as one fails. `watch` is called a few times a second."""
+        gathering = dask_internals.gather(self.client, futures, Failure)
         try:
-            values: list[Any] = wait_for(self.client, dask_internals.gather(self.client, futures), look)
+            values: list[Any] = wait_for(self.client, gathering, partial(self._look, watch))
         except KilledWorker as error:
             message = f"Workers keep dying in {error.task}. They may need more memory."
             raise TaskLostError(message, _TRIES_IF_KILLED) from error
@@ -118,6 +123,16 @@ class Session:
             if isinstance(value, Failure):
                 raise value.error
         return values
+
+    def wait_for_one(self, futures: Sequence[Future[Any]], watch: Watch) -> None:
+        """Wait until one of some tasks has ended, in whatever way."""
+        wait_for(self.client, dask_internals.wait_for_one(futures), partial(self._look, watch))
+
+    def _look(self, watch: Watch | None) -> None:
+        self.workers()
+        if watch:
+            watch()
+        self._check_not_stuck()
 
     def _check_not_stuck(self) -> None:
         """Dask leaves a paused worker the tasks that it has, unless others happen to steal them."""
@@ -167,7 +182,20 @@ class Session:
                 return self.start(function, item, *shared)
             return self.start(partial(function, item), *shared)
 
-        return pipelined(start, items, ahead or 2 * self.threads())
+        self.workers()
+        return pipelined(start, items, ahead or (lambda: 2 * self.roster.threads))
+
+    def asking_for_workers(self, results: Iterator[Result], count: int) -> Iterator[Result]:
+        """Pass on the results of `stream`, and tell an adaptive cluster of the tasks that have not been started yet."""
+        last_told, done_then = 0.0, 0
+        for done, result in enumerate(results, 1):
+            if done == 1:  # The first task may have waited for a worker and for a compiler.
+                last_told, done_then = time.monotonic(), done
+            elif (seconds := time.monotonic() - last_told) > _SECONDS_BETWEEN_DEMANDS:
+                worker_seconds = seconds / (done - done_then) * len(self.workers()) * (count - done)
+                self.hold.expect(worker_seconds, count - done)
+                last_told, done_then = time.monotonic(), done
+            yield result
 
     def map(self, function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
         """Like `stream`, for results that are small enough to wait in any number."""
@@ -195,9 +223,12 @@ class Session:
     def check_worker_versions(self) -> None:
         _check_versions(self.on_all(_version_finder()))
 
-    def on_all(self, function: Callable[..., Any]) -> dict[str, Any]:
-        """Call a function on each worker's event loop. Workers that cannot be reached are left out of the answers."""
-        answers = wait_for(self.client, self.client.run(function, on_error="return", asynchronous=True), self.workers)
+    def on_all(self, function: Callable[..., Any], addresses: list[str] | None = None) -> dict[str, Any]:
+        """Call a function on the event loops of all workers, or of some. Any that cannot be reached give no answer."""
+        if addresses is not None and not addresses:
+            return {}
+        running = self.client.run(function, workers=addresses, on_error="return", asynchronous=True)
+        answers = wait_for(self.client, running, self.workers)
         for answer in answers.values():
             if isinstance(answer, OocoreError):
                 raise answer

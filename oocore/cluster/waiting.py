@@ -54,11 +54,11 @@ def ask(client: Client, request: Coroutine[Any, Any, Result]) -> Result:
         raise ClusterGoneError from error
 
 
-def clear_up(client: Client, function: Callable[..., Any], *arguments: Any, wait: bool = True) -> None:
+def clear_up(client: Client, function: Callable[..., Any], *arguments: Any) -> None:
     """Call a function on every worker, and wait only briefly for it.
 
     Errors are ignored, since a lost cluster has nothing to release, and the error that led here matters more.
     """
     if client.status == "running":
         call = client.run(function, *arguments, on_error="ignore", asynchronous=True)
-        concurrent.futures.wait([dask_internals.run_on_loop(client, call)], _SECONDS_FOR_CLEARING_UP if wait else 0)
+        concurrent.futures.wait([dask_internals.run_on_loop(client, call)], _SECONDS_FOR_CLEARING_UP)

@@ -61,7 +61,8 @@ class Inference:
         with result_writer(target, self.encoder.name, shape, with_ids, force) as write, connect(options) as session:
             session.check_visible(self.corpus.location)
             with session.progress.bar("Inferring", documents, "documents") as show:
-                for rows in session.stream(infer_documents, partitions, Shared(self)):
+                results = session.stream(infer_documents, partitions, Shared(self))
+                for rows in session.asking_for_workers(results, len(partitions)):
                     write(rows)
                     show(rows.first + len(rows.values), "")
 

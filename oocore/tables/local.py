@@ -1,6 +1,7 @@
 """The tables as one worker holds them: allocating them, and moving them to and from a checkpoint."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate
 
 import numpy as np
@@ -93,8 +94,16 @@ class TableHolder:
         threads' copies must be emptied.
         """
 
-    def upload(self) -> None:
-        """Take up the changes that an exchange has made to the arrays of the `DAMPED_SUM` tables."""
+    def row_uses(self, table: Table) -> Array:
+        """How often training uses each row of a `DAMPED_SUM` table, in any unit. Rare rows are exchanged less often."""
+        return np.ones(table.rows)
+
+    def download_rows(self, spans: Mapping[Table, Sequence[slice]]) -> None:
+        """Bring some rows of the `DAMPED_SUM` tables up to date. Training may be under way."""
+
+    def changing_rows(self, spans: Mapping[Table, Sequence[slice]]) -> AbstractContextManager[None]:
+        """Within this context those rows are up to date, and an exchange changes them. Training may be under way."""
+        return nullcontext()
 
     def take_rows(self, table: Table) -> tuple[Array, Array]:
         """Clear a `SUM` matrix. Return the ids of the rows that were not zero, and those rows as unpadded float32."""

@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from oocore.cluster.roster import Worker
 from oocore.cluster.session import Session
 from oocore.tables import shared_memory
 from oocore.tables.declaration import Combine, Table
-from oocore.tables.exchange import is_sharded
-from oocore_kernels.arrays import padded
-from oocore_kernels.cpu.replicas import change_width
+from oocore.tables.exchange import is_sent, row_bytes
+
+_ID_BYTES = 8
+_ACCUMULATOR_BYTES = 2**23
+"""An owner combines only a few pieces of a table at a time."""
 
 
 class Replica(NamedTuple):
@@ -38,7 +38,7 @@ def place_replicas(session: Session, workers: Sequence[Worker], share_memory: bo
     """A replica for each host if its workers are to share memory, and otherwise one for each worker."""
     if len(workers) == 1 or not share_memory:
         return [Replica((worker,)) for worker in workers]
-    hosts, groups = session.on_all(shared_memory.host_identity), defaultdict(list)
+    hosts, groups = session.on_all(shared_memory.host_identity, [one.address for one in workers]), defaultdict(list)
     for worker in workers:
         groups[hosts.get(worker.address, worker.address)].append(worker)
     return [Replica(tuple(group)) for group in groups.values()]
@@ -51,19 +51,12 @@ def predict_bytes(tables: Sequence[Table], threads: int, replicas: int) -> int:
     )
     if replicas == 1:
         return model_bytes
-    return model_bytes + sum(_exchange_bytes(table, replicas) for table in tables if is_sharded(table))
+    return model_bytes + sum(_exchange_bytes(table) for table in tables if is_sent(table))
 
 
-def _exchange_bytes(table: Table, replicas: int) -> int:
-    rows, width = table.shape
-    if table.combine is Combine.DAMPED_SUM:
-        base_bytes, accumulator_bytes = table.nbytes, table.nbytes
-        message_bytes = rows * change_width(width)
-    else:
-        base_bytes, accumulator_bytes = 0, rows * padded(width) * np.float64().itemsize
-        message_bytes = rows * width * np.float32().itemsize
+def _exchange_bytes(table: Table) -> int:
+    base_bytes = table.nbytes + table.rows * _ID_BYTES if table.combine is Combine.DAMPED_SUM else 0
     # At worst every row is on its way out, and every row on its way back.
-    delta_bytes = 2 * message_bytes
-    # A shard keeps its answer until all replicas have pulled it.
-    shard_bytes = (accumulator_bytes + message_bytes) // replicas
-    return base_bytes + delta_bytes + shard_bytes
+    message_bytes = table.rows * (row_bytes(table) + _ID_BYTES)
+    accumulator_bytes = min(table.nbytes, _ACCUMULATOR_BYTES)
+    return base_bytes + 2 * message_bytes + accumulator_bytes

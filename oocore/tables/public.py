@@ -17,7 +17,6 @@ from oocore.store.location import Location
 from oocore.store.root import open_store
 from oocore.store.staging import new_store
 from oocore.tables.sharding import Sharded
-from oocore.tables.shards import ValueShard
 from oocore_kernels.arrays import Array
 
 
@@ -31,13 +30,13 @@ class _Table:
         start = (
             None if init is None else self._values(np.full(self.shape, init) if np.isscalar(init) else init, shape[0])
         )
-        client, session, owners = client or current_client(), None, []
+        client, session = client or current_client(), None
         if client is not None:
             session = Session(client, Work())
             session.check_scheduler_version()
-            owners = [worker.address for worker in session.workers()]
+            session.workers()
             session.check_worker_versions()
-        self._rows = Sharded(ValueShard, (self.shape[0], int(np.prod(self.shape[1:]))), session, owners)
+        self._rows = Sharded((self.shape[0], int(np.prod(self.shape[1:]))), session)
         if start is not None:
             self._rows.add(np.arange(len(start)), start, sync=True)
 

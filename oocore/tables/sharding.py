@@ -4,9 +4,10 @@ import asyncio
 import threading
 import uuid
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from oocore.cluster import dask_internals
 from oocore.cluster.session import Session
 from oocore.cluster.waiting import clear_up
 from oocore.errors import OocoreError
+from oocore.options import Work
 from oocore.tables import shards
 from oocore.tables.shards import Request
 from oocore_kernels.arrays import Array
@@ -71,26 +73,21 @@ def forget(name: str) -> None:
 class Sharded:
     """Row r lies in shard r % shards, so that the first rows, which are often the busiest, are spread."""
 
-    def __init__(
-        self,
-        kind: shards.Kind,
-        shape: tuple[int, int],
-        session: Session | None,
-        owners: Sequence[str],
-        outlives_session: bool = True,
-    ) -> None:
-        """Without a session, the rows stay in this process."""
-        (rows, self.columns), self.name = shape, uuid.uuid4().hex
-        self._client, self._owners = session.client if session else None, list(owners[:rows]) or [""]
+    def __init__(self, shape: tuple[int, int], session: Session | None) -> None:
+        """Without a session, the rows stay in this process. With one, its workers are held until `close`."""
+        (rows, self.columns), self.name, self._session = shape, uuid.uuid4().hex, session
+        self._owners = [worker.address for worker in session.workers()[:rows]] if session else [""]
         for shard, owner in enumerate(self._owners):
-            arguments = self._key(shard), kind, (len(range(shard, rows, len(self._owners))), self.columns)
+            arguments = self._key(shard), (len(range(shard, rows, len(self._owners))), self.columns)
             if session is None:
-                shards.create(*arguments, None)
+                shards.create(*arguments)
             else:
-                session.on_one(owner, shards.create, *arguments, None if outlives_session else session.id)
+                session.on_one(owner, shards.create, *arguments)
+        if session:
+            session.hold.take()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_client": None}
+        return vars(self) | {"_session": None}
 
     def get(self, rows: Array) -> Array:
         self.flush(report=False)
@@ -116,17 +113,6 @@ class Sharded:
                 _outboxes[self.name].sent.append(sent)
                 _outboxes[self.name].settle(_MOST_UNDER_WAY)
 
-    def drain(self, turn: int) -> Iterator[tuple[Array, Array]]:
-        """Ask accumulator shards for a turn's ids and totals. The request goes out at once, and iterating waits."""
-        count = len(self._owners)
-        sent = self._send([_Message(shard, Request.READ, [np.array([turn])]) for shard in range(count)])
-
-        def answers() -> Iterator[tuple[Array, Array]]:
-            for shard, (rows, values) in enumerate(sent.result()):
-                yield rows * count + shard, values
-
-        return answers()
-
     def flush(self, report: bool = True) -> None:
         """Wait for this process's adds; in the client, for those of every worker too."""
         outbox, errors = _outboxes[self.name], []
@@ -134,15 +120,17 @@ class Sharded:
         if report:
             errors, outbox.errors = outbox.errors, []
         if self._owners[0] and _worker() is None:
-            answers = self._reach().run(_settle_here, self.name, report, on_error="ignore")
+            client = self._reach()
+            answers = (self._session or Session(client, Work())).on_all(partial(_settle_here, self.name, report))
             errors += [error for answer in answers.values() for error in answer]
         if errors:
             raise errors[0]
 
-    def close(self, wait: bool = True) -> None:
+    def close(self) -> None:
         forget(self.name)
-        if self._client is not None:
-            clear_up(self._client, forget, self.name, wait=wait)
+        if self._session is not None:
+            clear_up(self._session.client, forget, self.name)
+            self._session.hold.release()
 
     def _key(self, shard: int) -> str:
         return f"{self.name}-{shard}"
@@ -158,7 +146,7 @@ class Sharded:
 
     def _reach(self) -> Client:
         try:
-            client = self._client or default_client()
+            client = self._session.client if self._session else default_client()
         except ValueError:
             client = None
         if client is None or client.status != "running":

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic
 
-from oocore.cluster.ledger import History, Sums
+from oocore.cluster.account import History, Sums
 from oocore.store.arrays import StoredArray
 from oocore.store.corpus import Partition
 from oocore.tables.placement import Replica
-from oocore.training.group import Dealing, Tasks, WorkerGroup, WorkerType
-from oocore.training.replicas import Layout, Replicas
+from oocore.training.group import Dealing, WorkerGroup, WorkerType
+from oocore.training.installing import Layout
+from oocore.training.replicas import Replicas
 from oocore.training.schedule import MOST_PARTITIONS_PER_THREAD, Round
 from oocore.training.worker import WorkerSetup
 
@@ -45,8 +46,8 @@ class Algorithm(ABC, Generic[WorkerType]):
     """A subclass sets this when it is made."""
 
     @abstractmethod
-    def train_round(self, round: Round, group: WorkerGroup[WorkerType], replicas: Replicas[WorkerType]) -> Tasks:
-        """Start all the steps of a round, and return the last one's tasks. An epoch must end with an exchange."""
+    def train_round(self, round: Round, group: WorkerGroup[WorkerType], replicas: Replicas[WorkerType]) -> None:
+        """Start all the steps of a round. An epoch must end with an exchange that is not late."""
 
     def picked(self, placement: Sequence[Replica]) -> dict[str, Any]:
         """What the options that were left to `auto` came to. It is stored, and a resumed run gets it back."""
@@ -71,6 +72,6 @@ class Algorithm(ABC, Generic[WorkerType]):
     def after_training(self, group: WorkerGroup[WorkerType]) -> Mapping[str, StoredArray]:
         """Do whatever needs the trained model on the workers, and return any arrays that this stored.
 
-        If a worker is lost meanwhile, it is called again.
+        If the attempt is lost meanwhile, it is called again.
         """
         return {}

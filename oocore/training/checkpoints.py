@@ -5,10 +5,10 @@ A whole state is removed only when a newer one is whole, or when the trained mod
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from oocore.cluster.ledger import History, Sums
+from oocore.cluster.account import History, Sums
 from oocore.errors import OocoreError, warn
 from oocore.options import Training
 from oocore.store.location import Location
@@ -32,9 +32,11 @@ class Position(NamedTuple):
 
     history: History
     visited: int = 0
-    """This is the number of partitions that have been trained in the epoch under way."""
+    """The epoch under way has come this many places in its order."""
     sums: Sums = Sums()
-    """These are the sums of those partitions."""
+    """These are the sums of the partitions that it has trained."""
+    owed: Sequence[int] = ()
+    """These earlier places are still to be trained, because several workers do not keep to the order."""
 
     @property
     def epoch(self) -> int:
@@ -56,13 +58,14 @@ class Checkpoints:
         names = self.folder.names()
         if (names and _LABEL not in names) or (self.folder.exists() and not self.folder.is_folder()):
             raise OocoreError(f"{self.folder} exists and is not an oocore checkpoint. Choose another place.")
-        states = _whole_states(self.folder)
-        if states and _DIVERGED in names and not self._is_of_this_run(max(states)):
+        states, reads_state = _whole_states(self.folder), options.resume or _DIVERGED in names
+        newest = open_store(self.folder / max(states), "checkpoint") if states and reads_state else None
+        if newest and _DIVERGED in names and not self._is_of_this_run(newest):
             # The error told the user to change an option, and following that advice must work.
             warn(
                 f"{self.folder} is from a run that diverged. This one starts afresh, and will replace that checkpoint."
             )
-            states = []
+            states, newest = [], None
         if states and not options.resume and not options.force:
             hint = "Pass --resume to continue it, or --force to start afresh."
             raise OocoreError(f"{self.folder} holds the checkpoint of an earlier run. {hint}")
@@ -71,13 +74,11 @@ class Checkpoints:
         """This is the newest state of this run."""
         # A run that starts afresh has files of its own, so that an earlier checkpoint is whole until it is replaced.
         self._files_name: str | None = f"files-{self._last_number + 1:09}"
-        if states and options.resume:
-            self.latest = open_store(self.folder / max(states), "checkpoint")
-            identity.check(self.latest, self.folder)
-            self._files_name = self.latest.attributes.get("files")
+        if newest and options.resume:
+            identity.check(newest, self.folder)
+            self.latest, self._files_name = newest, newest.attributes.get("files")
 
-    def _is_of_this_run(self, name: str) -> bool:
-        state = open_store(self.folder / name, "checkpoint")
+    def _is_of_this_run(self, state: Store) -> bool:
         try:
             self.identity.check(state, self.folder)
         except OocoreError:
@@ -100,7 +101,8 @@ class Checkpoints:
         if self.latest is None:
             return Position([])
         attributes = self.latest.attributes
-        return Position(list(attributes["history"]), attributes["visited"], Sums(*attributes["sums"]))
+        history, sums = list(attributes["history"]), Sums(*attributes["sums"])
+        return Position(history, attributes["visited"], sums, attributes.get("owed", ()))
 
     def save(
         self, position: Position, picked: Mapping[str, Any], write: Callable[[Draft], dict[str, Description]]
@@ -132,7 +134,7 @@ class Checkpoints:
         states = _whole_states(self.folder)
         if not states:
             _remove(self.folder, lambda _: True)
-        elif _number(max(states)) < _number(self._files_name or ""):
+        elif self._files_name and _number(max(states)) < _number(self._files_name):
             _remove(self.folder, self._is_own_file)
 
 

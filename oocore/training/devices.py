@@ -5,7 +5,7 @@ import ctypes
 import gc
 import os
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -30,6 +30,8 @@ class CpuOnly(NamedTuple):
     reason: str
 
 
+THREADS_IN_A_GPU = 64
+"""This is a rough guess at a card's pace. It only spaces merges, and weighs cards against workers that have none."""
 _DRIVER = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 _NO_DRIVER = "no NVIDIA driver was found. Install one, or use --device cpu"
 
@@ -85,11 +87,9 @@ async def _try_card_aside(settings: KernelSettings) -> _Finding:
 
 
 def check_card(device: str, settings: KernelSettings, needs: int, model: str) -> None:
-    """Refuse a model that this worker's card cannot take. The worker may have joined since the device was chosen."""
+    """Refuse a model that this worker's card cannot take."""
     if device != "cuda":
         return
-    if problem := check_kernels(settings):
-        raise OocoreError(f"A worker cannot train on its GPU: {problem}.")
     kernel, card = kernels("cuda", "self_test").main_kernel(settings), kernels("cuda", "card")
     if (needs := needs + kernel.local_memory + card.RESERVE) > card.memory()[0]:
         gc.collect()  # An earlier model may be garbage that still holds its memory.
@@ -126,28 +126,61 @@ def _visible_cards() -> list[str]:
     return visible.split(",")[: count.value] if visible else list(map(str, range(count.value)))
 
 
-def choose_device(session: Session, asked: str, settings: KernelSettings | CpuOnly) -> str:
-    """Return `cuda` if every worker's card passes its test, and otherwise `cpu`."""
-    if isinstance(settings, CpuOnly) and asked == "cuda":
-        raise OocoreError(f"--device cuda cannot be used: {settings.reason}.")
-    if isinstance(settings, CpuOnly) or asked == "cpu":
-        return "cpu"
-    if session.in_process:
-        findings = {"this machine": _try_card(settings)}
-    else:
-        if session.embedded and (cards := _visible_cards()):
-            session.client.register_plugin(_DealCards(cards))
-        answers = session.on_all(partial(_try_card_aside, settings))
-        findings = {where: _Finding(repr(one)) if isinstance(one, Exception) else one for where, one in answers.items()}
-    faults = [f"on {where}, {finding.problem}." for where, finding in findings.items() if finding.problem]
-    if not faults:
-        _warn_of_shared_cards(findings, session.embedded)
-        return "cuda"
-    if asked == "cuda":
-        raise OocoreError(f"--device cuda cannot be used: {faults[0]}")
-    if {finding.problem for finding in findings.values()} != {_NO_DRIVER}:
-        warn(f"Using the CPU, because {faults[0]}")
-    return "cpu"
+class Device:
+    """Where a run's kernels run, and which workers suit that."""
+
+    def __init__(self, session: Session, asked: str, settings: KernelSettings | CpuOnly) -> None:
+        """With `auto`, the cards are used unless the workers that have none would together be faster."""
+        self._session, self._settings, self.name = session, settings, "cpu"
+        self._findings: dict[str, _Finding] = {}
+        if isinstance(settings, CpuOnly) and asked == "cuda":
+            raise OocoreError(f"--device cuda cannot be used: {settings.reason}.")
+        if isinstance(settings, CpuOnly) or asked == "cpu":
+            return
+        if session.embedded and not session.in_process and (visible := _visible_cards()):
+            session.client.register_plugin(_DealCards(visible))
+        others = self._try_cards(session.workers())
+        cards = {address: finding for address, finding in self._findings.items() if not finding.problem}
+        if cards and (asked == "cuda" or sum(worker.threads for worker in others) <= THREADS_IN_A_GPU * len(cards)):
+            self.name = "cuda"
+            self._warn_of_leaving_out(others)
+            _warn_of_shared_cards(cards, session.embedded)
+        elif asked == "cuda":
+            raise OocoreError(f"--device cuda cannot be used: {self._fault(others[0])}")
+        elif {finding.problem for finding in self._findings.values()} != {_NO_DRIVER}:
+            warn(f"Using the CPU, because {self._fault(others[0])}")
+
+    def _try_cards(self, workers: Sequence[Worker]) -> list[Worker]:
+        """Test the cards of any workers that are new, and return those of them that cannot train on one."""
+        new = [worker for worker in workers if worker.address not in self._findings]
+        addresses, in_process = [worker.address for worker in new], self._session.in_process
+        answers = {} if in_process else self._session.on_all(partial(_try_card_aside, self._settings), addresses)
+        for address in addresses:
+            answer = _try_card(self._settings) if in_process else answers.get(address, _Finding("it did not answer"))
+            self._findings[address] = _Finding(repr(answer)) if isinstance(answer, Exception) else answer
+        return [worker for worker in new if self._findings[worker.address].problem]
+
+    def _fault(self, worker: Worker) -> str:
+        where = "this machine" if self._session.in_process else worker.address
+        return f"on {where}, {self._findings[worker.address].problem}."
+
+    def _warn_of_leaving_out(self, workers: Sequence[Worker]) -> None:
+        if workers:
+            warn(f"Only the workers with a GPU train. That leaves out {len(workers)}: {self._fault(workers[0])}")
+
+    def suitable(self, workers: Sequence[Worker]) -> list[Worker]:
+        """Those of some workers that can train on this device, with the threads to use. One thread feeds a GPU."""
+        if self.name == "cpu":
+            return list(workers)
+        self._warn_of_leaving_out(self._try_cards(workers))
+        return [worker._replace(threads=1) for worker in workers if not self._findings[worker.address].problem]
+
+    def select(self, workers: Sequence[Worker]) -> list[Worker]:
+        """Like `suitable`, but it is an error if there are workers and none is."""
+        if workers and not self.suitable(workers):
+            hint = "Any checkpoint is kept, and --resume --device cpu continues from it."
+            raise OocoreError(f"No worker with a GPU is left: {self._fault(workers[0])} {hint}")
+        return self.suitable(workers)
 
 
 def _warn_of_shared_cards(findings: dict[str, _Finding], embedded: bool) -> None:
@@ -159,8 +192,3 @@ def _warn_of_shared_cards(findings: dict[str, _Finding], embedded: bool) -> None
         hint = f"Pass --processes {len(users)}." if embedded else "Start one worker for each card, as dask-cuda does."
         sharing = f"{len(users[card])} workers share one GPU, {card.name}"
         warn(f"{sharing}. They take turns on it, and each keeps its own copy of the model there. {hint}")
-
-
-def select_workers(session: Session, device: str) -> list[Worker]:
-    """The workers that there are now, with the threads that training may use. One thread feeds a GPU."""
-    return [worker._replace(threads=1) if device == "cuda" else worker for worker in session.workers()]

@@ -1,32 +1,36 @@
 """The workers of one attempt at a run, and typed calls to the model on each of them.
 
-Only `wait` and `map` wait for tasks. The methods that start tasks return their futures, so that all the steps of a
-round reach the scheduler together, and the client hears back once.
+The methods that start tasks return their futures, so that all the steps of a round reach the scheduler together, and
+the client hears back once.
 """
 
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from enum import Enum, auto
 from functools import partial
-from itertools import chain, zip_longest
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 from distributed import Future
 
+from oocore.cluster.dealer import Merges, Offer
+from oocore.cluster.ledger import Ledger
 from oocore.cluster.roster import Worker
-from oocore.cluster.session import Session
-from oocore.pipelines import pipelined
+from oocore.cluster.session import Session, Watch
 from oocore.store.corpus import Partition
+from oocore.tables.exchange import Standing, Turn
 from oocore.training.schedule import Round, Visit
-from oocore.training.worker import (
-    Assignment,
-    AttemptLostError,
-    ModelWorker,
+from oocore.training.tasks import (
+    ModelLostError,
+    RoundStoppedError,
     TrainingTask,
     call_model,
+    halt,
     install_model,
+    stop_round,
     train_partitions,
 )
+from oocore.training.worker import Assignment, ModelWorker
 
 WorkerType = TypeVar("WorkerType", bound=ModelWorker)
 Parameters = ParamSpec("Parameters")
@@ -36,24 +40,21 @@ Result = TypeVar("Result")
 Tasks: TypeAlias = dict[Worker, list[Future[Any]]]
 """A step that is under way: for each worker, the tasks that its next step must come after."""
 
-_PARTITIONS_PER_MAPPED_CALL = 16
-"""This many partitions make a task's cost small, and still let a progress bar move."""
-
 
 class Dealing(Enum):
-    """How a round's partitions are dealt to the threads."""
+    """Who should get which partition. Among several workers, one that falls free takes what the others have left."""
 
     FREE = auto()
-    """Each worker gets a share, from which its threads take partitions as they fall free."""
+    """Threads take the partitions in their order, as they fall free."""
 
     FIXED = auto()
-    """Each thread gets a share, so that its sums group in the same way in every run."""
+    """On a lone worker, each thread gets a share, so that its sums group in the same way in every run."""
 
     PINNED = auto()
     """A partition goes to the same thread in every epoch, so that it can stay on a card."""
 
 
-class _Slot(NamedTuple):
+class Slot(NamedTuple):
     """One thread of one worker."""
 
     worker: Worker
@@ -61,49 +62,84 @@ class _Slot(NamedTuple):
 
 
 class WorkerGroup(Generic[WorkerType]):
-    def __init__(self, session: Session, attempt: int, workers: Sequence[Worker], dealing: Dealing) -> None:
-        self.session, self.workers, self._attempt, self._dealing = session, workers, attempt, dealing
-        # Every worker's first thread comes before any second one, so that a short round is spread over the workers.
-        threads = range(max(worker.threads for worker in workers))
-        self._slots = [_Slot(worker, thread) for thread in threads for worker in workers if thread < worker.threads]
-        self.rounds_begun = 0
+    def __init__(
+        self, session: Session, ledger: Ledger, attempt: int, workers: Sequence[Worker], dealing: Dealing
+    ) -> None:
+        self.session, self.ledger, self.attempt, self._dealing = session, ledger, attempt, dealing
+        self.workers = list(workers)
+        self.rounds_begun, self._turns_begun = 0, 0
+        self.seconds_whole, self._began = 0.0, time.monotonic()
+        """The group was last seen with all its workers this long after it was made."""
+        self._restarted: set[str] = set()
+        self._under_way: list[Future[Any]] = []
+        """These are the tasks that have been started since the last wait for all of them."""
 
     @property
     def threads(self) -> int:
-        return len(self._slots)
+        return sum(worker.threads for worker in self.workers)
+
+    @property
+    def addresses(self) -> list[str]:
+        return [worker.address for worker in self.workers]
+
+    def homes(self, partitions: Iterable[Partition]) -> list[Slot]:
+        """The thread that each partition is meant for."""
+        # Every worker's first thread comes before any second one, so that a short round is spread over the workers.
+        threads = range(max(worker.threads for worker in self.workers))
+        slots = [Slot(worker, thread) for thread in threads for worker in self.workers if thread < worker.threads]
+        by_number = self._dealing is Dealing.PINNED or len(self.workers) > 1
+        return [slots[(one.number if by_number else place) % len(slots)] for place, one in enumerate(partitions)]
+
+    def next_turn(self) -> int:
+        """A number for an exchange. None is given twice, even if its exchange is taken back."""
+        self._turns_begun += 1
+        return self._turns_begun
 
     def install(self, worker: Worker, build: Callable[..., WorkerType], *inputs: Future[Any]) -> Future[None]:
         """Give a worker the model that `build` makes from the results of `inputs`."""
-        return self.session.submit(partial(install_model, self._attempt, build), *inputs, on=worker)
+        return self._submit(partial(install_model, self.session.id, self.attempt, build), *inputs, on=worker)
 
-    def train(self, round: Round) -> Tasks:
+    def train(self, round: Round, meanwhile: Merges | None = None) -> Tasks:
         """Start a round, with a task for each thread. A task fails unless each partition was trained exactly once."""
         self.rounds_begun += 1
-        slots = self._deal(visit.partition for visit in round.visits)
-        queues: dict[tuple[Worker, int], list[Visit]] = defaultdict(list)
-        for visit, slot in zip(round.visits, slots, strict=True):
-            queues[slot.worker, self._queue_of(slot)].append(visit)
-        threads: dict[Worker, list[_Slot]] = defaultdict(list)
-        for slot in dict.fromkeys(slots):
-            threads[slot.worker].append(slot)
+        tasks = (
+            self._given_tasks(round) if len(self.workers) == 1 else self._claiming_tasks(round, meanwhile or Merges())
+        )
+        return {
+            worker: [self._submit(partial(train_partitions, self.attempt, task), on=worker) for task in some]
+            for worker, some in tasks.items()
+        }
 
-        def start(slot: _Slot) -> Future[None]:
-            assignment, queue = Assignment(round.epoch, slot.thread, round.cut_short), self._queue_of(slot)
-            task = TrainingTask(
-                self.rounds_begun, assignment, queue, queues[slot.worker, queue], len(threads[slot.worker])
-            )
-            return self.session.submit(partial(train_partitions, self.session.id, self._attempt, task), on=slot.worker)
+    def _given_tasks(self, round: Round) -> dict[Worker, list[TrainingTask]]:
+        """A lone worker gets its visits with its tasks."""
+        threads = [slot.thread for slot in self.homes(visit.partition for visit in round.visits)]
+        queue_of = {thread: 0 if self._dealing is Dealing.FREE else thread for thread in threads}
+        queues: dict[int, list[Visit]] = defaultdict(list)
+        for visit, thread in zip(round.visits, threads, strict=True):
+            queues[queue_of[thread]].append(visit)
+        tasks = [
+            TrainingTask(self.rounds_begun, Assignment(round.epoch, thread, round.cut_short), queue, queues[queue])
+            for thread, queue in queue_of.items()
+        ]
+        return {self.workers[0]: tasks}
 
-        return {worker: list(map(start, busy)) for worker, busy in threads.items()}
+    def _claiming_tasks(self, round: Round, merges: Merges) -> dict[Worker, list[TrainingTask]]:
+        """Several workers claim their visits from a dealer on the scheduler."""
+        offers = [
+            Offer(visit.partition.entries, None if self._dealing is Dealing.FREE else home.address, visit.as_numbers())
+            for visit, (home, _) in zip(round.visits, self.homes(one.partition for one in round.visits), strict=True)
+        ]
+        self.ledger.deal(self.rounds_begun, self._turns_begun, offers, merges)
+        turns = [Turn(self.next_turn(), merges.leaders, whole=False) for _ in merges.marks]
 
-    def _deal(self, partitions: Iterable[Partition]) -> list[_Slot]:
-        """The slot that each partition is dealt to."""
-        if self._dealing is Dealing.PINNED:
-            return [self._slots[partition.number % self.threads] for partition in partitions]
-        return [self._slots[place % self.threads] for place, _ in enumerate(partitions)]
+        def task(worker: Worker, thread: int) -> TrainingTask:
+            own_turns = turns if thread == 0 and worker.address in merges.leaders else []
+            return TrainingTask(self.rounds_begun, Assignment(round.epoch, thread, round.cut_short), merges=own_turns)
 
-    def _queue_of(self, slot: _Slot) -> int:
-        return 0 if self._dealing is Dealing.FREE else slot.thread
+        return {
+            worker: [task(worker, thread) for thread in range(min(worker.threads, len(offers)))]
+            for worker in self.workers
+        }
 
     def call(
         self,
@@ -124,8 +160,8 @@ class WorkerGroup(Generic[WorkerType]):
         **keywords: Parameters.kwargs,
     ) -> Future[Result]:
         """Like `call`, once some tasks have succeeded."""
-        task = partial(call_model, self._attempt, partial(function, **keywords), arguments)
-        return self.session.submit(task, after=tasks, on=worker, name=function.__name__)
+        task = partial(call_model, self.attempt, self.rounds_begun, partial(function, **keywords), arguments)
+        return self._submit(task, after=tasks, on=worker, name=function.__name__)
 
     def call_with(
         self,
@@ -136,66 +172,67 @@ class WorkerGroup(Generic[WorkerType]):
         **keywords: Parameters.kwargs,
     ) -> Future[Result]:
         """Like `call`, with the result of another task as the argument that follows the model."""
-        task = partial(call_model, self._attempt, partial(function, **keywords), arguments)
-        return self.session.submit(task, source, on=worker, name=function.__name__)
+        task = partial(call_model, self.attempt, self.rounds_begun, partial(function, **keywords), arguments)
+        return self._submit(task, source, on=worker, name=function.__name__)
 
-    def reduce(self, function: Callable[..., Result], results: Sequence[Future[Result]]) -> Future[Result]:
-        """Start one task on the results of all workers, so that a round's graph grows only as the group does.
+    def _submit(self, function: Callable[..., Result], *inputs: Future[Any], **options: Any) -> Future[Result]:
+        self._under_way.append(future := self.session.submit(function, *inputs, **options))
+        return future
 
-        It runs within the group, because Dask would repeat the calls behind it if an outsider died with its result.
-        """
-        return self.session.submit(function, *results, on=self.workers[0])
-
-    def map(
-        self,
-        partitions: Sequence[Partition],
-        function: Callable[Concatenate[WorkerType, list[Partition], Parameters], Result],
-        *arguments: Parameters.args,
-        **keywords: Parameters.kwargs,
-    ) -> Iterator[tuple[list[Partition], Result]]:
-        """Apply the model to partitions without training. Yield a few partitions at a time, with the call's result."""
-        shares: dict[_Slot, list[Partition]] = defaultdict(list)
-        for partition, slot in zip(partitions, self._deal(partitions), strict=True):
-            shares[slot].append(partition)
-        size = _PARTITIONS_PER_MAPPED_CALL
-        calls = [[(slot, share[at : at + size]) for at in range(0, len(share), size)] for slot, share in shares.items()]
-        latest: dict[_Slot, list[Future[Result]]] = defaultdict(list)
-
-        def start(call: tuple[_Slot, list[Partition]]) -> Callable[[], tuple[list[Partition], Result]]:
-            slot, some = call
-            # A slot's calls follow each other, so that no worker uses more threads than it was given.
-            future = self.call_after(latest[slot], slot.worker, function, some, *arguments, **keywords)
-            latest[slot] = [future]
-            return lambda: (some, self.wait([future])[0])
-
-        in_turns = filter(None, chain.from_iterable(zip_longest(*calls)))
-        return pipelined(start, in_turns, 2 * self.threads)
-
-    def wait(self, futures: Iterable[Future[Result]], watch: Callable[[], object] | None = None) -> list[Result]:
-        """Wait for tasks, and call `watch` a few times a second. Raise `AttemptLostError` if a worker has left."""
+    def wait(self, futures: Iterable[Future[Result]], watch: Watch | None = None) -> list[Result]:
+        """Wait for tasks, and call `watch` a few times a second. Raise `RoundStoppedError` if a worker is lost."""
 
         def check() -> None:
-            self._check_roster()
+            self.check_present()
             if watch:
                 watch()
 
-        return self.session.results(list(futures), check)
+        awaited = list(futures)
+        try:
+            results = self.session.results(awaited, check)
+        except ModelLostError as error:
+            self._restarted.add(str(error))
+            raise
+        done = set(awaited)
+        self._under_way = [future for future in self._under_way if future not in done]
+        return results
 
-    def has_newcomers(self) -> bool:
-        """Whether the cluster has workers that joined after this attempt began."""
-        if self.session.in_process:
-            return False
-        return bool({worker.address for worker in self.session.workers()} - {worker.address for worker in self.workers})
+    def wait_for_all(self, watch: Watch | None = None) -> None:
+        """Wait for every task under way. A failure ends the wait at once, since other workers may be waiting for it."""
+        self.wait(self._under_way, watch)
+
+    def lost(self) -> dict[Worker, str]:
+        """The workers that were gone, restarted or paused for good at the last look, each with a sentence on that."""
+        roster, found = self.session.roster, {}
+        for worker in self.workers:
+            if not roster.has(worker.address) or worker.address in self._restarted:
+                found[worker] = f"The worker {worker.address} is gone."
+            elif worker.address in roster.stuck:
+                found[worker] = roster.stuck[worker.address]
+        return found
 
     def check_present(self) -> None:
-        """Look at the cluster, and raise `AttemptLostError` if one of the group is gone or paused for good."""
-        self.session.workers()
-        self._check_roster()
+        if lost := self.lost():
+            raise RoundStoppedError(min(lost.values()))
+        self.seconds_whole = time.monotonic() - self._began
 
-    def _check_roster(self) -> None:
-        roster = self.session.roster
-        for worker in self.workers:
-            if not roster.has(worker.address):
-                raise AttemptLostError(f"The worker {worker.address} is gone.")
-            if worker.address in roster.stuck:
-                raise AttemptLostError(roster.stuck[worker.address])
+    def drop(self, workers: Collection[Worker]) -> None:
+        """Go on without these workers. The ledger takes no more reports from them."""
+        self.workers = [worker for worker in self.workers if worker not in workers]
+        self.ledger.note_leaving([worker.address for worker in workers], "was lost")
+
+    def stop(self) -> None:
+        """Have the tasks under way end as soon as they can, and cancel those that have not begun."""
+        self.ledger.stop_dealing()
+        for future in self._under_way:
+            future.release()
+        self._under_way = []
+        present = [worker.address for worker in self.workers if worker not in self.lost()]
+        stopping = partial(stop_round, self.session.id, self.attempt, self.rounds_begun, self._turns_begun)
+        self.session.on_all(stopping, present)
+        self.rounds_begun += 1
+
+    def halt(self) -> dict[Worker, Standing]:
+        """After `stop`, wait until the workers rest and the ledger has their reports. Give the leaders' standings."""
+        standings = self.wait([self._submit(partial(halt, self.attempt), on=worker) for worker in self.workers])
+        return {worker: standing for worker, standing in zip(self.workers, standings, strict=True) if standing}

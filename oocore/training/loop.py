@@ -1,22 +1,29 @@
 """The loop of epochs and rounds, on one group of workers."""
 
+import math
 import time
 from collections.abc import Callable
-from itertools import chain
 from typing import Generic
 
-from oocore.cluster.ledger import Ledger, Sums
+from oocore.cluster.account import Sums
 from oocore.cluster.progress import rate_text
+from oocore.cluster.waiting import TICK
 from oocore.training.algorithm import Algorithm
 from oocore.training.checkpoints import Checkpoints, Position
 from oocore.training.group import WorkerGroup, WorkerType
+from oocore.training.membership import Membership
+from oocore.training.recovery import STOPPAGES, Recovery
 from oocore.training.replicas import Replicas
-from oocore.training.schedule import CheckpointTimer, Round, rounds
+from oocore.training.schedule import CheckpointTimer, EpochSchedule, Round
 from oocore.training.worker import AttemptLostError
 
 
-class WorkersJoinedError(Exception):
-    """The loop has written a checkpoint and stopped, so that a new attempt can use the new workers too."""
+class RegroupError(Exception):
+    """The loop has written a checkpoint and stopped, so that a new attempt can go on with other workers."""
+
+
+class _CheckpointWantedError(Exception):
+    """It ends the wait for a round, which is then stopped."""
 
 
 class TrainingLoop(Generic[WorkerType]):
@@ -28,11 +35,13 @@ class TrainingLoop(Generic[WorkerType]):
         group: WorkerGroup[WorkerType],
         replicas: Replicas[WorkerType],
         checkpoints: Checkpoints,
-        ledger: Ledger,
+        membership: Membership,
+        timer: CheckpointTimer,
     ) -> None:
         self._algorithm, self._group, self._replicas = algorithm, group, replicas
-        self._checkpoints, self._ledger, self._progress = checkpoints, ledger, group.session.progress
-        self._timer = CheckpointTimer(checkpoints.interval)
+        self._checkpoints, self._membership, self._timer = checkpoints, membership, timer
+        self._ledger, self._progress, self._recovery = group.ledger, group.session.progress, Recovery(group, replicas)
+        self._last_look, self._regrouping = time.monotonic(), False
         self.position = checkpoints.position()
 
     def run(self) -> None:
@@ -43,33 +52,69 @@ class TrainingLoop(Generic[WorkerType]):
             sums = self._end_epoch()
             rate = rate_text((sums.entries - carried) / (time.monotonic() - began), self._algorithm.plan.unit)
             self._progress.say(f"{title}  {_losses_text(sums)}  {rate}")
-            self._save()
+            self._save_epoch()
             self._algorithm.after_epoch(epoch)
-            if self._group.has_newcomers() and not self._algorithm.is_finished(self.position.history):
-                raise WorkersJoinedError
+            if not self._algorithm.is_finished(self.position.history) and (
+                self._regrouping or self._membership.needs_change(self._replicas.placement, at_checkpoint=True)
+            ):
+                raise RegroupError
 
     def _train_epoch(self, title: str) -> None:
-        algorithm, plan, (history, visited, carried) = self._algorithm, self._algorithm.plan, self.position
-        order, length = algorithm.order(len(history)), algorithm.round_length(self._replicas.placement)
+        plan, (history, visited, carried, owed) = self._algorithm.plan, self.position
+        schedule = EpochSchedule(len(history), self._algorithm.order(len(history)), visited, owed)
         with self._progress.bar(title, plan.entries, plan.unit, carried.entries) as update_bar:
 
-            def show_progress() -> None:
-                if self._progress.shown:
-                    sums = self._ledger.total()
-                    update_bar(sums.entries, _losses_text(sums))
+            def watch() -> None:
+                if time.monotonic() - self._last_look >= TICK / 2:
+                    self._look(schedule, update_bar)
 
-            for round in rounds(len(history), order, visited, length, self._group.threads, self._timer):
-                self._train_round(round, show_progress)
-                visited += len(round.visits)
-                if not round.closes_epoch:
-                    show_progress()
-                    self._save_if_due(visited, round)
+            while not schedule.is_over:
+                try:
+                    self._train_round(schedule, watch)
+                except (_CheckpointWantedError, *STOPPAGES) as error:
+                    cause = None if isinstance(error, _CheckpointWantedError) else error
+                    schedule.note_stopped(self._recovery.recover(cause), in_round=True)
+                if schedule.can_be_saved:
+                    watch()
+                    self._save_if_due(schedule)
 
-    def _train_round(self, round: Round, show_progress: Callable[[], None]) -> None:
-        began = time.monotonic()
-        tasks = self._algorithm.train_round(round, self._group, self._replicas)
-        self._group.wait(chain.from_iterable(tasks.values()), show_progress)
+    def _train_round(self, schedule: EpochSchedule, watch: Callable[[], None]) -> None:
+        group, began = self._group, time.monotonic()
+        # A lone worker's round is cut to end when a checkpoint is due. A dealer's is simply stopped at that time.
+        alone = len(group.workers) == 1
+        most_entries = self._timer.entries_until_due() if alone else 0 if self._timer.is_due() else math.inf
+        round = schedule.next_round(self._algorithm.round_length(self._replicas.placement), group.threads, most_entries)
+
+        def watch_round() -> None:
+            watch()
+            if self._is_worth_stopping(round):
+                raise _CheckpointWantedError
+
+        self._algorithm.train_round(round, group, self._replicas)
+        group.wait_for_all(watch_round)
         self._timer.note_round(round.entries, time.monotonic() - began)
+        self._recovery.note_success()
+        schedule.note_finished(round)
+
+    def _is_worth_stopping(self, round: Round) -> bool:
+        """Whether a checkpoint is wanted, and the round would not end soon anyway."""
+        if len(round.visits) <= 2 * self._group.threads:
+            return False
+        if len(self._group.workers) == 1:
+            return self._regrouping
+        return (self._regrouping or self._timer.is_due()) and self._ledger.stop_dealing(only_midway=True)
+
+    def _look(self, schedule: EpochSchedule, update_bar: Callable[[float, str], None]) -> None:
+        """Show the progress, and see what the cluster has to offer."""
+        if self._progress.shown:
+            sums = self._ledger.total()
+            update_bar(sums.entries, _losses_text(sums))
+        plan, placement = self._algorithm.plan, self._replicas.placement
+        entries_left = (plan.epochs - self.position.epoch) * plan.entries - schedule.entries_done
+        at_once = min(self._algorithm.round_length(placement), len(plan.partitions))
+        self._membership.ask_for_workers(self._group.workers, entries_left, at_once)
+        self._regrouping = self._regrouping or self._membership.needs_change(placement, at_checkpoint=False)
+        self._last_look = time.monotonic()
 
     def _end_epoch(self) -> Sums:
         """Take the epoch's sums from the ledger, which has added up those of all partitions."""
@@ -77,20 +122,31 @@ class TrainingLoop(Generic[WorkerType]):
         self.position = Position([*self.position.history, self._algorithm.history_entry(sums)])
         return sums
 
-    def _save_if_due(self, visited: int, round: Round) -> None:
-        """Within an epoch, a checkpoint is written when its time has come, or when workers have joined."""
-        joined = self._group.has_newcomers()
-        if joined or self._timer.is_due():
-            sums = _checked(self._ledger.total(), round.visits[0].entries_before + round.entries)
-            self.position = Position(self.position.history, visited, sums)
-            self._save()
-        if joined:
-            raise WorkersJoinedError
+    def _save_if_due(self, schedule: EpochSchedule) -> None:
+        """Within an epoch, a checkpoint is written when its time has come, or when the workers are to change."""
+        if not (self._regrouping or self._timer.is_due()):
+            return
+        (visited, owed), sums = schedule.position(), _checked(self._ledger.total(), schedule.entries_done)
+        try:
+            self._save(Position(self.position.history, visited, sums, owed))
+        except STOPPAGES as error:
+            schedule.note_stopped(self._recovery.recover(error), in_round=False)
+            return
+        if self._regrouping:
+            raise RegroupError
 
-    def _save(self) -> None:
+    def _save_epoch(self) -> None:
+        """All replicas are alike now, so if the one that writes is lost, another can."""
+        while True:
+            try:
+                return self._save(self.position)
+            except STOPPAGES as error:
+                self._recovery.recover(error)
+
+    def _save(self, position: Position) -> None:
         if self._checkpoints.enabled:
             picked = self._algorithm.picked(self._replicas.placement)
-            self._checkpoints.save(self.position, picked, self._replicas.write_checkpoint)
+            self._checkpoints.save(position, picked, self._replicas.write_checkpoint)
             self._timer.restart()
 
 

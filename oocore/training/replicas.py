@@ -1,211 +1,173 @@
-"""A model's tables across a group of workers: installing, exchanging, saving and reading them.
+"""A model's tables across a group of workers: exchanging, saving and reading them, and going on without some.
 
 All of it follows from the model's list of tables. The functions at the end of the module are the workers' side.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+import time
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import count
-from typing import Any, Generic, NamedTuple
+from typing import Any, Generic
 
 from distributed import Future
 
-from oocore.cluster.worker_state import spare_memory
-from oocore.errors import OocoreError, size_text, warn
+from oocore.cluster.dealer import Merges
+from oocore.cluster.roster import Worker
 from oocore.store.root import Store
 from oocore.store.writing import Description, Draft
-from oocore.tables import shared_memory
+from oocore.tables.accumulators import Answer
 from oocore.tables.declaration import Combine, Table
-from oocore.tables.exchange import Exchange, FlatTotals, add_flat_totals, is_sharded, open_accumulator
-from oocore.tables.local import LocalTables, block_size
-from oocore.tables.placement import Replica, place_replicas, predict_bytes
-from oocore.tables.sharding import Sharded
+from oocore.tables.exchange import Standing, Turn
+from oocore.tables.placement import Replica
 from oocore.training.group import Tasks, WorkerGroup, WorkerType
-from oocore.training.worker import ModelWorker, WorkerSetup
-from oocore_kernels.arrays import Array, aligned_bytes
-
-
-class Layout(NamedTuple):
-    """What a model keeps in its workers' memory."""
-
-    tables: Sequence[Table]
-    size: str
-    """It completes "A model of ...", in the message that refuses a model that does not fit."""
-    hint: str
-    """It tells the user how to make the model smaller."""
-    working_bytes: int = 0
-    """The kernels of each replica allocate this many bytes beside the tables."""
-    share_memory: bool = False
-    """Whether the processes of a host train one copy of the tables together."""
+from oocore.training.schedule import Round
+from oocore.training.tasks import installed_model
+from oocore.training.worker import AttemptLostError, ModelWorker
+from oocore_kernels.arrays import Array
 
 
 class Replicas(Generic[WorkerType]):
-    """The copies of a model's tables in one attempt. Leaving the context frees what exchanges need."""
+    """The copies of a model's tables in one attempt."""
 
-    def __init__(self, group: WorkerGroup[WorkerType], layout: Layout) -> None:
-        if layout.share_memory and any(table.combine is Combine.PER_THREAD for table in layout.tables):
-            raise TypeError("A model with PER_THREAD tables cannot share memory, since only leaders empty theirs.")
-        self._group, self._layout = group, layout
-        self.placement = place_replicas(group.session, group.workers, layout.share_memory)
-        self._accumulators = ExitStack()
-        self._turns, self._exchanged_round = count(1), 0
+    def __init__(
+        self, group: WorkerGroup[WorkerType], tables: Sequence[Table], placement: list[Replica], start: Store | None
+    ) -> None:
+        """The model must be installed already, from the checkpoint `start` if there is one."""
+        self._group, self._tables, self.placement = group, tables, placement
+        self._members = {replica.leader: replica.workers for replica in placement}
+        self._lost: list[Worker] = []
+        """These are the workers that ever trained a replica that is gone."""
+        self._exchanged_round, self._merged_turn = 0, 0
+        self._keepers: dict[int, Worker] = {}
+        """After each of these turns, only one leader has the sums of all the work since the last update."""
+        if start and any(table.is_transient and table.name in start.arrays for table in tables):
+            self._keepers[0] = placement[0].leader
 
-    def __enter__(self) -> "Replicas[WorkerType]":
-        return self
+    @property
+    def _leaders(self) -> list[str]:
+        return [replica.leader.address for replica in self.placement]
 
-    def __exit__(self, *_: object) -> None:
-        self._accumulators.close()
+    def merges(self, round: Round, every: int) -> Merges:
+        """The exchanges for the background of a round, if one is due whenever `every` more entries have been trained.
 
-    def install(self, setup: WorkerSetup[WorkerType], checkpoint: Store | None) -> None:
-        """Put the model on every worker, as it starts or as the checkpoint has it, and wait until that is done."""
-        try:
-            self._install(setup, checkpoint)
-        except OSError as error:
-            self._group.check_present()
-            if len(self.placement) == len(self._group.workers):
-                raise
-            warn(f"The workers cannot share memory ({error}), so each trains a replica of its own.")
-            self.placement = place_replicas(self._group.session, self._group.workers, share_memory=False)
-            self._install(setup, checkpoint)
-
-    def _install(self, setup: WorkerSetup[WorkerType], checkpoint: Store | None) -> None:
-        self._check_fit()
-        group, tables = self._group, self._layout.tables
-        accumulators, shared_setup = self._open_accumulators(), group.session.send(setup)
-        installed = []
-        for replica in self.placement:
-            role = ReplicaRole(replica, restores_transient=replica is self.placement[0], accumulators=accumulators)
-            leading = group.install(replica.leader, partial(start_leader, tables, role, checkpoint), shared_setup)
-            installed.append(leading)
-            if followers := replica.workers[1:]:
-                handle = group.call_after([leading], replica.leader, memory_handle)
-                for follower in followers:
-                    start = partial(start_follower, tables, follower.threads, replica.threads)
-                    installed.append(group.install(follower, start, shared_setup, handle))
-        for task in installed:  # If one fails, none may still be running when they are all tried again.
-            with suppress(OSError):
-                group.wait([task])
-        group.wait(installed)
-
-    def predicted_bytes(self, replica: Replica) -> int:
-        return predict_bytes(self._layout.tables, replica.threads, len(self.placement)) + self._layout.working_bytes
-
-    def _check_fit(self) -> None:
-        layout, session = self._layout, self._group.session
-        spare = {} if session.embedded else session.on_all(partial(spare_memory, session.id))
-        for replica in self.placement:
-            needs, has = self.predicted_bytes(replica), f"has {size_text(replica.memory)}"
-            # Dask counts shared memory against every process that maps it, so each needs room for all of it.
-            room = min(spare.get(worker.address, replica.memory) for worker in replica.workers)
-            if room < replica.memory:
-                has = f"can take only {size_text(room)} more before it is paused or out of memory"
-            if needs > min(room, replica.memory):
-                figures = f"needs {size_text(needs)} on {replica.leader.address}, which {has}"
-                raise OocoreError(f"A model of {layout.size} {figures}. {layout.hint}")
-
-    def _open_accumulators(self) -> dict[str, Sharded] | None:
+        They send only some of the rows, so an epoch must still end with `exchange`.
+        """
         if len(self.placement) == 1:
-            return None
-        leaders, accumulators = [replica.leader for replica in self.placement], {}
-        for table in filter(is_sharded, self._layout.tables):
-            accumulators[table.name] = open_accumulator(self._group.session, table, leaders)
-            self._accumulators.callback(accumulators[table.name].close, wait=False)
-        return accumulators
+            return Merges()
+        last = round.entries - every // 2 if round.closes_epoch else round.entries
+        return Merges(list(range(every - round.entries_done % every, last + 1, every)), self._leaders)
 
-    def exchange(self, after: Tasks) -> Tasks:
-        """Start to combine the replicas' tables, each by its rule. A lone replica has nothing to do."""
-        self._exchanged_round = self._group.rounds_begun
-        return self._combine(after, receivers=self.placement)
+    def exchange(self, after: Tasks, update: Callable[[WorkerType], None] | None = None, late: bool = False) -> Tasks:
+        """Start to combine all the replicas' tables, each by its rule, and then to call `update` once in each replica.
 
-    def update(self, function: Callable[[WorkerType], None], after: Tasks) -> Tasks:
-        """Start a function that changes the tables, once in each replica."""
-        return {replica.leader: [self._call(replica, function, after)] for replica in self.placement}
-
-    def _call(self, replica: Replica, function: Callable[[WorkerType], Any], after: Tasks) -> Future[Any]:
-        """Call a function on a replica's leader, once all the replica's workers are ready."""
-        tasks = [task for worker in replica.workers for task in after.get(worker, [])]
-        return self._group.call_after(tasks, replica.leader, function)
-
-    def _combine(self, after: Tasks, receivers: Sequence[Replica]) -> Tasks:
-        """Only the receivers get the totals of the `SUM` tables. The other replicas are left with zeros there."""
-        if len(self.placement) == 1:
+        If it is `late`, it travels during the next round, and is applied and updated after that one.
+        """
+        late &= len(self.placement) > 1
+        if not late:
+            self._exchanged_round = self._group.rounds_begun
+        if len(self.placement) > 1:
+            return self._start(Turn(self._group.next_turn(), self._leaders, update=update), after, late)
+        if update is None:
             return after
-        group, turn = self._group, next(self._turns)
-        # Every pull depends on this task, so no replica pulls until all have pushed.
-        flat_totals = group.reduce(
-            add_flat_totals, [self._call(replica, push_changes, after) for replica in self.placement]
-        )
+        [replica] = self.placement
         return {
-            replica.leader: [group.call_with(flat_totals, replica.leader, pull_changes, turn, replica in receivers)]
-            for replica in self.placement
+            replica.leader: [self._group.call_after(_tasks_of(replica, after), replica.leader, update_alone, update)]
+        }
+
+    def _start(self, turn: Turn, after: Tasks, late: bool = False) -> Tasks:
+        group, round = self._group, self._group.rounds_begun
+        return {
+            one.leader: [group.call_after(_tasks_of(one, after), one.leader, exchange_tables, round, turn, late)]
+            for one in self.placement
         }
 
     def write_checkpoint(self, draft: Draft) -> dict[str, Description]:
         """Have the first replica write the tables, and wait for it. No task may be under way."""
-        group, first = self._group, self.placement[0]
+        group, first = self._group, self.placement[0].leader
         exchange_pending = self._exchanged_round != group.rounds_begun
-        if exchange_pending:  # The first replica must also hold what the others have learned since the last exchange.
-            group.wait(task for tasks in self._combine({}, receivers=[first]).values() for task in tasks)
-        tables = [table for table in self._layout.tables if exchange_pending or not table.is_transient]
-        [arrays] = group.wait([group.call(first.leader, write_tables, tables, draft)])
+        # The first replica must also hold what the others have learned since the last exchange.
+        if exchange_pending and len(self.placement) > 1:
+            turn = Turn(group.next_turn(), self._leaders, keeper=first.address)
+            if any(table.is_transient for table in self._tables):
+                self._keepers[turn.number] = first
+            self._start(turn, {})
+            group.wait_for_all()
+        tables = [table for table in self._tables if exchange_pending or not table.is_transient]
+        [arrays] = group.wait([group.call(first, write_tables, tables, draft)])
         return arrays
 
     def read(self, names: Sequence[str]) -> dict[str, Array]:
         """Fetch copies of some tables from the first replica."""
-        tables = [table for table in self._layout.tables if table.name in names]
+        tables = [table for table in self._tables if table.name in names]
         [arrays] = self._group.wait([self._group.call(self.placement[0].leader, read_tables, tables)])
         return {name: values.copy() for name, values in arrays.items()}
 
+    def drop(self, lost: Sequence[Worker]) -> None:
+        """Go on without some workers. Raise `AttemptLostError` if no replica is left.
 
-class ReplicaRole(NamedTuple):
-    """What a leader is told of its replica."""
+        A replica ends with its leader, who has its side of the exchanges. A lone one lasts while any process maps it.
+        """
+        placement = []
+        for replica in self.placement:
+            left = tuple(worker for worker in replica.workers if worker not in lost)
+            if left and (replica.leader in left or len(self.placement) == 1):
+                placement.append(Replica(left))
+            else:
+                self._lost += self._members.get(replica.leader, replica.workers)
+        if not placement:
+            raise AttemptLostError("No copy of the model is left.")
+        self.placement, staying = placement, {worker for replica in placement for worker in replica.workers}
+        self._group.drop([worker for worker in self._group.workers if worker not in staying])
 
-    replica: Replica
-    restores_transient: bool
-    """Whether this is the one replica that takes a checkpoint's transient tables."""
-    accumulators: Mapping[str, Sharded] | None
-    """Exchanges go through these. It is None if there is no other replica."""
+    def reconcile(self) -> set[int]:
+        """After the group was stopped, make an unfinished exchange hold on all replicas or on none.
 
-
-def start_leader(
-    declared: Sequence[Table], role: ReplicaRole, checkpoint: Store | None, setup: WorkerSetup[WorkerType]
-) -> WorkerType:
-    """Allocate a replica's tables, fill them, and make the model on them."""
-    replica, size = role.replica, block_size(declared)
-    block, handle = shared_memory.create(size) if len(replica.workers) > 1 else (aligned_bytes(size), None)
-    tables = LocalTables(declared, replica.leader.threads, block, handle)
-    if checkpoint:
-        tables.restore(checkpoint, role.restores_transient)
-    else:
-        setup.initialize(tables)
-    model = setup.make_worker(tables, replica.threads)
-    if role.accumulators is not None:
-        model.exchange = Exchange(tables, role.accumulators)
-    return model
-
-
-def start_follower(
-    declared: Sequence[Table],
-    threads: int,
-    replica_threads: int,
-    setup: WorkerSetup[WorkerType],
-    handle: shared_memory.Handle,
-) -> WorkerType:
-    """Make the model on the tables that the replica's leader has in shared memory."""
-    return setup.make_worker(LocalTables(declared, threads, shared_memory.attach(handle)), replica_threads)
-
-
-def memory_handle(model: ModelWorker) -> shared_memory.Handle | None:
-    return model.tables.handle
-
-
-def push_changes(model: ModelWorker) -> FlatTotals:
-    return model.exchange.push(model)
+        Return the partitions that the attempt has trained in this epoch, and whose training the replicas still have.
+        """
+        group, standings = self._group, self._group.halt()
+        if standings:
+            ahead, (answered, _) = max(standings.items(), key=lambda item: item[1].answered)
+            if self._keepers.get(answered) in self._lost:
+                raise AttemptLostError("No copy is left of the sums since the last update.")
+            concluding: list[Future[Standing]] = []
+            for leader, standing in standings.items():
+                if standing.answered == answered:
+                    concluding.append(group.call(leader, conclude_exchange, None, answered))
+                else:
+                    concluding.append(
+                        group.call_with(group.call(ahead, latest_answers), leader, conclude_exchange, answered)
+                    )
+            self._merged_turn = group.wait(concluding)[0].merged
+            if len(self.placement) == 1:
+                group.call(self.placement[0].leader, close_exchange)
+            group.wait_for_all()
+        return group.ledger.write_off([worker.address for worker in self._lost], self._merged_turn)
 
 
-def pull_changes(model: ModelWorker, flat_totals: FlatTotals, turn: int, with_totals: bool) -> None:
-    model.exchange.pull(model, flat_totals, turn, with_totals)
+def _tasks_of(replica: Replica, tasks: Tasks) -> list[Future[Any]]:
+    return [task for worker in replica.workers for task in tasks.get(worker, [])]
+
+
+def exchange_tables(model: ModelWorker, round: int, turn: Turn, late: bool) -> None:
+    installed = installed_model()
+    installed.ledger.report_exchange(installed.exchange.run(turn, partial(installed.wait, round), late))
+
+
+def update_alone(model: WorkerType, update: Callable[[WorkerType], None]) -> None:
+    began = time.monotonic()
+    update(model)
+    installed_model().ledger.report_exchange(time.monotonic() - began)
+
+
+def latest_answers(model: ModelWorker) -> list[Answer] | None:
+    return installed_model().exchange.latest_answers()
+
+
+def conclude_exchange(model: ModelWorker, answers: list[Answer] | None, answered: int) -> Standing:
+    return installed_model().exchange.conclude(answered, answers)
+
+
+def close_exchange(model: ModelWorker) -> None:
+    installed_model().close_exchange()
 
 
 def read_tables(model: ModelWorker, tables: Sequence[Table]) -> dict[str, Array]:

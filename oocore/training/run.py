@@ -1,29 +1,36 @@
 """A run: one model's training from its start or its checkpoint to its end, in as many attempts as that takes."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from typing import Any, NamedTuple
 
-from oocore.cluster.ledger import History, Ledger, Outline
+from oocore.cluster.account import History, Outline
+from oocore.cluster.ledger import Ledger
 from oocore.cluster.roster import Worker
-from oocore.cluster.session import Session, TaskLostError
+from oocore.cluster.session import Session
 from oocore.cluster.waiting import ClusterGoneError
 from oocore.errors import DivergenceError, OocoreError, warn
 from oocore.options import Training
 from oocore.store.arrays import StoredArray
 from oocore.store.root import Store
-from oocore.tables.sharding import ShardLostError
 from oocore.training.algorithm import Algorithm
 from oocore.training.checkpoints import Checkpoints
-from oocore.training.devices import CpuOnly, KernelSettings, choose_device, select_workers
+from oocore.training.devices import CpuOnly, Device, KernelSettings
 from oocore.training.group import WorkerGroup, WorkerType
 from oocore.training.identity import Identity
-from oocore.training.loop import TrainingLoop, WorkersJoinedError
+from oocore.training.installing import install
+from oocore.training.loop import RegroupError, TrainingLoop
+from oocore.training.membership import Membership
+from oocore.training.recovery import STOPPAGES
 from oocore.training.replicas import Replicas
+from oocore.training.schedule import CheckpointTimer
 from oocore.training.worker import AttemptLostError
 from oocore_kernels.arrays import Array
 
+_CHECKPOINTS_PER_LIFE = 4
+"""After an attempt is lost, the next writes its first checkpoint this many times sooner than that one lasted."""
 _MOST_FAILURES = 5
 """The run stops when this many attempts in a row are lost without reaching a checkpoint."""
 
@@ -44,15 +51,16 @@ class Trained(NamedTuple):
 class Run:
     """An estimator builds its algorithm from a run's attributes, and then calls `train`."""
 
-    def __init__(self, session: Session, checkpoints: Checkpoints, device: str) -> None:
-        self.session, self.device, self._checkpoints = session, device, checkpoints
+    def __init__(self, session: Session, checkpoints: Checkpoints, device: Device) -> None:
+        self.session, self.device, self._device, self._checkpoints = session, device.name, device, checkpoints
         self.files = checkpoints.files
         """The model may keep files of its own here. They stay for as long as the run's checkpoint does."""
         self.picked: Mapping[str, Any] = checkpoints.latest.attributes["picked"] if checkpoints.latest else {}
         """If the run resumes, this is what `Algorithm.picked` returned before."""
 
     def workers(self) -> list[Worker]:
-        return select_workers(self.session, self.device)
+        """The workers that could train now."""
+        return self._device.select(self.session.workers())
 
     def train(self, algorithm: Algorithm[WorkerType]) -> Trained:
         ledger, status = Ledger(self.session), "stopped"
@@ -66,36 +74,51 @@ class Run:
         return trained
 
     def _attempt_until_done(self, algorithm: Algorithm[WorkerType], ledger: Ledger) -> Trained:
-        attempts, failures = count(1), 0
+        membership = Membership(self.session, ledger, self._device)
+        attempts, failures, first_interval = count(1), 0, math.inf
         while True:
+            group = WorkerGroup[WorkerType](
+                self.session, ledger, next(attempts), membership.choose(), algorithm.plan.dealing
+            )
             started_from = self._checkpoints.latest
             try:
-                return self._attempt(next(attempts), algorithm, ledger)
-            except WorkersJoinedError:
-                failures = 0
-            except (AttemptLostError, ShardLostError, TaskLostError) as error:
+                with _blaming_lost_workers(group):
+                    return self._attempt(algorithm, group, membership, first_interval)
+            except RegroupError:
+                failures, first_interval = 0, math.inf
+            except AttemptLostError as error:
                 failures = failures + 1 if self._checkpoints.latest is started_from else 1
                 if failures >= _MOST_FAILURES:
                     raise OocoreError(f"{error} That is {failures} times without progress, so the run stops.") from None
                 warn(f"{error} Going back to the last checkpoint.")
+                first_interval = group.seconds_whole / _CHECKPOINTS_PER_LIFE
+                group.stop()
 
-    def _attempt(self, number: int, algorithm: Algorithm[WorkerType], ledger: Ledger) -> Trained:
-        """Train from the latest checkpoint, on the workers that there are now."""
+    def _attempt(
+        self,
+        algorithm: Algorithm[WorkerType],
+        group: WorkerGroup[WorkerType],
+        membership: Membership,
+        first_interval: float,
+    ) -> Trained:
+        """Install the latest checkpoint on a group, and train from there."""
         plan, checkpoints = algorithm.plan, self._checkpoints
-        group = WorkerGroup[WorkerType](self.session, number, self.workers(), plan.dealing)
-        with _blaming_lost_workers(group), Replicas(group, plan.layout) as replicas:
-            start, outline = checkpoints.position(), Outline(title=plan.title, epochs=plan.epochs, entries=plan.entries)
-            ledger.open(number, outline, start.history, start.sums)
-            replicas.install(plan.setup, checkpoints.latest)
-            loop = TrainingLoop(algorithm, group, replicas, checkpoints, ledger)
-            loop.run()
-            stored = algorithm.after_training(group)
-            if checkpoints.latest:  # On its way from a worker, a large model would swamp the scheduler.
-                tables = {name: checkpoints.latest.arrays[name].read_whole() for name in plan.results}
-            else:
-                tables = replicas.read(plan.results)
-            provenance = checkpoints.identity.details() | {"picked": algorithm.picked(replicas.placement)}
-            return Trained(tables, stored, loop.position.history, self.device, provenance)
+        start, outline = checkpoints.position(), Outline(title=plan.title, epochs=plan.epochs, entries=plan.entries)
+        group.ledger.open(group.attempt, outline, start.history, start.sums, group.workers)
+        placement = install(group, plan.layout, plan.setup, checkpoints.latest)
+        membership.note_installed()
+        replicas = Replicas(group, plan.layout.tables, placement, checkpoints.latest)
+        timer = CheckpointTimer(checkpoints.interval, first_interval if checkpoints.enabled else math.inf)
+        loop = TrainingLoop(algorithm, group, replicas, checkpoints, membership, timer)
+        loop.run()
+        self.session.hold.expect(0, 0)
+        stored = algorithm.after_training(group)
+        if checkpoints.latest:  # On its way from a worker, a large model would swamp the scheduler.
+            tables = {name: checkpoints.latest.arrays[name].read_whole() for name in plan.results}
+        else:
+            tables = replicas.read(plan.results)
+        provenance = checkpoints.identity.details() | {"picked": algorithm.picked(replicas.placement)}
+        return Trained(tables, stored, loop.position.history, self.device, provenance)
 
 
 @contextmanager
@@ -105,8 +128,10 @@ def _blaming_lost_workers(group: WorkerGroup[Any]) -> Iterator[None]:
         yield
     except (AttemptLostError, ClusterGoneError):
         raise
-    except (OocoreError, OSError):
-        group.check_present()
+    except (OocoreError, OSError) as error:
+        group.session.roster.look()
+        if (lost := group.lost()) or isinstance(error, STOPPAGES):
+            raise AttemptLostError(min(lost.values(), default=str(error))) from error
         raise
 
 
@@ -118,7 +143,7 @@ def open_run(
     # A worker in this very process cannot be lost while the run survives, so it needs a checkpoint only if asked.
     checkpoints = Checkpoints(options, identity, enabled=options.checkpoint is not None or not session.in_process)
     session.check_visible(corpus.location)
-    device = choose_device(session, options.device, kernels)
+    device = Device(session, options.device, kernels)
     try:
         checkpoints.open()
         session.check_visible(checkpoints.label, "Pass checkpoint= a folder that they all share.")

@@ -1,6 +1,7 @@
 """A scheduler and workers in processes of their own, which start quickly and can be killed, frozen and retired."""
 
 import asyncio
+import concurrent.futures
 import logging
 import multiprocessing
 import os
@@ -14,15 +15,17 @@ import distributed
 from oocore.cluster import dask_internals
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload([__name__, "oocore.models.lda.estimator", "oocore.models.word2vec.estimator"])
+_context.set_forkserver_preload(
+    [__name__, "oocore.models.lda.estimator", "oocore.models.word2vec.estimator", "tests.cluster.planting"]
+)
 
 
 def _serve(pipe, arguments, options):
     async def serve():
         kind = distributed.Worker if arguments else distributed.Scheduler
         addresses = {"host": "127.0.0.1", "port": 0, "dashboard_address": "127.0.0.1:0", "dashboard": False}
-        async with kind(*arguments, **addresses, **options) as node:
-            pipe.send(node.address)
+        async with kind(*arguments, **addresses | options) as node:
+            pipe.send(options.get("contact_address") or node.address)
             await node.finished()
 
     logging.disable(logging.CRITICAL)
@@ -60,15 +63,18 @@ class Nodes:
         assert here.poll(120)
         return Node(process, here.recv())
 
-    def add_worker(self, memory_limit=0):
-        worker = self._start(self.address, nthreads=1, memory_limit=memory_limit, local_directory=self._folder)
+    def add_worker(self, memory_limit=0, **options):
+        options = {"nthreads": 1, "memory_limit": memory_limit, "local_directory": self._folder} | options
+        worker = self._start(self.address, **options)
         assert eventually(lambda: self.statuses().get(worker.address) not in (None, "init"))
         return worker
 
     def retire(self, worker):
         """Start what `--lifetime` and scaling down do."""
         retiring = self.client.retire_workers([worker.address], close_workers=True, asynchronous=True)
-        dask_internals.run_on_loop(self.client, retiring)
+        answer = dask_internals.run_on_loop(self.client, retiring)
+        # Requests travel on connections of their own, so a moment must pass before the scheduler is sure to know.
+        concurrent.futures.wait([answer], 0.2)
 
     def statuses(self):
         workers = self.client.sync(dask_internals.list_workers, self.client)

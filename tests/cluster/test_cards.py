@@ -97,7 +97,7 @@ def test_more_processes_than_cards_train_with_a_warning(on_new_card, corpus, tmp
 
 def test_a_restarted_worker_gets_its_own_card_again(on_new_card, corpus, tmp_path):
     process, events = on_new_card("--cards", 2, "python", "-c", RESTART, corpus.path, tmp_path / "model")
-    assert "Going back to the last checkpoint" in process.stderr
+    assert "The others go on" in process.stderr
     assert sorted(cards_by_process(events).values()) == [0, 1, 1]
     expected = oocore.LDA(topics=37, epochs=3, device="cpu").fit(corpus)
     assert oocore.load_model(tmp_path / "model").history_ == [

@@ -1,5 +1,6 @@
 """One test for each private name of Dask's that oocore uses, so that a failure says what a new version changed."""
 
+import gc
 import logging
 import os
 import time
@@ -63,7 +64,35 @@ def test_list_workers_counts_running_tasks(client, tmp_path):
 
 
 def test_gather(client):
-    assert answer(client, internals.gather(client, client.map(abs, [-1, -2]))) == [1, 2]
+    assert answer(client, internals.gather(client, client.map(abs, [-1, -2]), str)) == [1, 2]
+
+
+def test_gather_and_wait_for_one_do_not_wait_for_a_task_that_never_ends(client):
+    futures = [client.submit(abs, 1, workers=["nowhere"]), client.submit(str, 1)]
+    answer(client, internals.wait_for_one(futures))
+    assert answer(client, internals.gather(client, futures, str)) == ["1"]
+
+
+def test_wrap_retiring_and_wrap_adaptive_target():
+    seen = []
+
+    async def noting(addresses, retire):
+        seen.append(addresses)
+        return await retire()
+
+    with embedded_client(1, 1, 2**32, dashboard=False) as client:
+        internals.wrap_retiring(client.cluster.scheduler, noting)
+        internals.wrap_adaptive_target(client.cluster.scheduler, lambda seconds: int(60 / seconds))
+        assert answer(client, internals.ask_scheduler(client, "adaptive_target", target_duration="20s")) == 3
+        client.cluster.scale(4)
+        client.wait_for_workers(4)
+        first, second, *_, last = workers = list(client.cluster.workers.values())
+        addresses = [{worker.address} for worker in workers]
+        client.cluster.scale(3)
+        assert eventually(lambda: last.address not in client.nthreads() and len(client.cluster.workers) == 3)
+        client.retire_workers([first.address])
+        answer(client, second.close_gracefully())
+        assert seen[:3] == [addresses[3], addresses[0], addresses[1]]
 
 
 def test_remove_worker(nodes):
@@ -83,8 +112,9 @@ def test_expects_workers():
         assert internals.expects_workers(client)
         client.cluster.scale(0)
         assert eventually(lambda: not internals.expects_workers(client))
+        assert not internals.is_adaptive(client)
         client.cluster.adapt(minimum=0, maximum=1)
-        assert internals.expects_workers(client)
+        assert (internals.expects_workers(client), internals.is_adaptive(client)) == (True, True)
 
 
 def test_add_handler_and_ask_scheduler(client):
@@ -160,6 +190,7 @@ def test_log_handlers_removed():
     def handlers():
         return [list(logging.getLogger(f"distributed.{node}").handlers) for node in ("scheduler", "worker")]
 
+    gc.collect()
     before = handlers()
     with embedded_client(1, 1, 2**32, dashboard=False) as kept_from_the_garbage_collector:
         assert handlers() != before

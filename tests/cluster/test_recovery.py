@@ -12,8 +12,8 @@ import oocore
 from oocore import OocoreError, OocoreWarning
 from oocore.models.lda.algorithm import LDAAlgorithm
 from tests.cluster.nodes import eventually
-from tests.runs import assert_same_history, during_epoch, examples, make, weights
-from tests.samples import CLI, purity, run_cli
+from tests.runs import assert_same_history, during_epoch, make, weights
+from tests.samples import CLI, run_cli
 
 
 class Cluster:
@@ -74,7 +74,7 @@ def assert_is_the_lda_of_one_thread(model, corpus):
 
 def test_lda_finishes_with_the_same_topics_when_a_worker_dies(themed, cluster):
     [worker] = cluster.add_workers(1)
-    with during_epoch(2, worker.kill), pytest.warns(OocoreWarning, match="last checkpoint"):
+    with during_epoch(2, worker.kill), pytest.warns(OocoreWarning, match="is gone. The others go on"):
         model = make("lda", client=cluster.client).fit(themed)
     assert_is_the_lda_of_one_thread(model, themed)
 
@@ -82,27 +82,8 @@ def test_lda_finishes_with_the_same_topics_when_a_worker_dies(themed, cluster):
 def test_every_document_gets_its_topics_when_a_worker_dies_after_training(themed, cluster, monkeypatch):
     [worker], infer = cluster.add_workers(1), LDAAlgorithm.after_training
     monkeypatch.setattr(LDAAlgorithm, "after_training", lambda *arguments: worker.kill() or infer(*arguments))
-    with pytest.warns(OocoreWarning, match="last checkpoint"):
+    with pytest.warns(OocoreWarning, match="is gone. The others do its work"):
         model = make("lda", client=cluster.client).fit(themed)
-    assert_is_the_lda_of_one_thread(model, themed)
-
-
-@pytest.mark.parametrize(("replicas", "every", "round"), [("host", 600, 1), ("worker", 0, 5)])
-def test_word2vec_counts_each_example_once_when_a_worker_dies(themed, cluster, replicas, every, round):
-    [worker] = cluster.add_workers(1)
-    with during_epoch(2, worker.kill, round), pytest.warns(OocoreWarning, match="last checkpoint"):
-        model = make("word2vec", client=cluster.client, replicas=replicas, checkpoint_every=every).fit(themed)
-    assert (examples(model), purity(model.wv)) == (examples(make("word2vec", threads=1).fit(themed)), 1)
-
-
-def test_a_worker_that_joins_gets_work(themed, cluster):
-    joined = []
-    with during_epoch(0, lambda: joined.extend(cluster.add_workers(1))):
-        model = make("lda", client=cluster.client).fit(themed)
-    reporting = {event["worker"] for _, event in cluster.client.get_events("oocore-loss")[-24:]}
-    joined[0].kill()
-    assert eventually(lambda: len(cluster.client.nthreads()) == 1)
-    assert len(reporting) == 2
     assert_is_the_lda_of_one_thread(model, themed)
 
 

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import oocore
-from tests.runs import before_each_round
+from tests.runs import before_each_round, during_epoch
 from tests.samples import theme_of, themed_documents
 
 HOSTILE = "</script><img/src=x/onerror=window.attacked=1><!--"
@@ -91,7 +91,28 @@ def test_the_dashboard_shows_a_run_as_it_goes_and_afterwards(page, corpus, proce
         model = oocore.LDA(topics=4, epochs=5, client=processes).fit(corpus)
     run = page.locator(".card").first
     expect(run).to_contain_text(re.compile(f"<img src=x>.*finished.*training {model.history_[-1]['loss']:.4f}"))
-    assert set(run.locator(".bars td:first-child").all_text_contents()) == set(processes.nthreads())
+    rows = [row.locator("td").all_text_contents() for row in run.locator(".workers tr").all()[1:]]
+    assert {row[0] for row in rows} == set(processes.nthreads())
+    for shares in ([float(cell.rstrip("%")) for cell in row[3:]] for row in rows):
+        assert (sum(shares), shares[1] > 0) == (pytest.approx(100, abs=0.2), True)
+    expect(run).to_contain_text("No worker has joined or left.")
+
+
+def test_the_dashboard_lists_the_workers_that_joined_and_left(page, corpus, nodes):
+    first, added = nodes.add_worker(), []
+
+    def replace_the_worker():
+        added.append(nodes.add_worker())
+        nodes.retire(first)
+
+    with during_epoch(1, replace_the_worker):
+        oocore.LDA(topics=4, epochs=5, client=nodes.client).fit(corpus)
+    port = nodes.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.http_server.port)
+    page.goto(f"http://127.0.0.1:{port}/oocore")
+    expect(page.locator(".events td:last-child")).to_have_text(
+        [f"{added[0].address} joined", f"{first.address} retired"]
+    )
+    expect(page.locator(".workers td:first-child")).to_have_text([added[0].address])
 
 
 def test_notebook_views_show_words_as_text(page, corpus, client):

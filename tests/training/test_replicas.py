@@ -28,15 +28,14 @@ def all_values(worker):
     return np.concatenate([values.ravel() for values in read_tables(worker, worker.tables.declared).values()])
 
 
-def differences_after_exchanges(model, corpus):
-    """Fit a model, and before each round that follows an exchange note how far its workers' tables differ."""
-    differences, cut_short = [], [False]
+def differences_between_epochs(model, corpus):
+    """Fit a model, and before each epoch note how far its workers' tables differ."""
+    differences = []
 
     def compare(group, round):
-        if not cut_short[-1]:
+        if not round.entries_done:
             values = group.wait([group.call(worker, all_values) for worker in group.workers])
             differences.append(np.ptp(values, axis=0).max())
-        cut_short.append(round.cut_short)
 
     with before_each_round(compare):
         model.fit(corpus)
@@ -44,10 +43,10 @@ def differences_after_exchanges(model, corpus):
 
 
 @pytest.mark.parametrize("name", ["word2vec", "tree", "online"])
-def test_the_replicas_are_the_same_after_every_exchange(themed, processes, name):
+def test_the_replicas_are_the_same_after_every_epoch(themed, processes, name):
     options = {} if name == "online" else {"replicas": "worker", "merge_every": 2250}
-    model = make(name, client=processes, epochs=2, partition_size=750, **options)
-    assert differences_after_exchanges(model, themed) == [0] * 16
+    model = make(name, client=processes, epochs=3, partition_size=750, **options)
+    assert differences_between_epochs(model, themed) == [0] * 3
 
 
 def move_to_another_host():
@@ -56,7 +55,9 @@ def move_to_another_host():
 
 def slow_down():
     train = Word2VecWorker.train
-    Word2VecWorker.train = lambda *arguments: time.sleep(0.3) or train(*arguments)
+    Word2VecWorker.train = lambda self, assignment, visits: train(
+        self, assignment, (time.sleep(0.1) or visit for visit in visits)
+    )
 
 
 def test_an_exchange_between_hosts_waits_for_every_process_of_each(themed, nodes):
@@ -64,7 +65,7 @@ def test_an_exchange_between_hosts_waits_for_every_process_of_each(themed, nodes
     nodes.client.run(move_to_another_host, workers=[remote])
     nodes.client.run(slow_down, workers=[follower])
     model = make("word2vec", client=nodes.client, merge_every=9000)
-    assert (differences_after_exchanges(model, themed), model._provenance["picked"]["replicas"]) == ([0] * 8, 2)
+    assert (differences_between_epochs(model, themed), model._provenance["picked"]["replicas"]) == ([0] * 4, 2)
     assert (examples(model), purity(model.wv)) == (examples(make("word2vec", threads=1).fit(themed)), 1)
 
 
@@ -136,19 +137,19 @@ def traced_peak():
 
 @pytest.mark.parametrize("name", ["word2vec", "lda", "online"])
 def test_the_predicted_memory_covers_what_a_worker_allocates(convert, processes, monkeypatch, name):
-    from oocore.training import replicas
+    from oocore.training import installing
 
     words = np.random.default_rng(0).permuted(np.tile(np.arange(30_000), (4, 1)), axis=1).reshape(-1, 100)
     corpus = convert("\n".join(" ".join(f"w{word}" for word in row) for row in words))
     sizes = {"dim": 256, "replicas": "worker", "window": 1, "negative": 1} if name == "word2vec" else {"topics": 128}
     model = make(name, client=processes, epochs=1, partition_size=7500, **sizes).fit(corpus)  # This compiles.
-    predicted, check = [], replicas.Replicas._check_fit
+    predicted, check = [], installing._check_fit
 
-    def noted(self):
-        predicted.append(self.predicted_bytes(self.placement[0]))
-        check(self)
+    def noted(group, layout, placement):
+        predicted.append(layout.predicted_bytes(placement[0], len(placement)))
+        check(group, layout, placement)
 
-    monkeypatch.setattr(replicas.Replicas, "_check_fit", noted)
+    monkeypatch.setattr(installing, "_check_fit", noted)
     processes.run(start_tracing)
     model.fit(corpus)
     assert 0.7 * predicted[0] < max(processes.run(traced_peak).values()) < 1.1 * predicted[0]

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pytest
@@ -13,11 +15,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oocore import OocoreError, OocoreWarning
-from oocore.cluster import ledger
+from oocore.cluster.ledger import WorkerLedger
 from oocore.models.word2vec.worker import Word2VecWorker
 from oocore.store.corpus import Partition
 from oocore.training import group as group_module
-from oocore.training.schedule import CheckpointTimer, rounds
+from oocore.training import schedule as schedule_module
+from oocore.training.schedule import CheckpointTimer, EpochSchedule
+from oocore.training.tasks import installed_model
 from oocore.training.worker import AttemptLostError
 from tests.runs import assert_same_history, before_each_round, examples, make, weights
 
@@ -32,14 +36,48 @@ from tests.runs import assert_same_history, before_each_round, examples, make, w
 def test_rounds_cover_an_epoch_and_end_where_they_would_without_checkpoints(sizes, length, threads, allowance, data):
     starts = np.cumsum([0, *sizes]).tolist()
     order = [Partition(number, 0, 0, *starts[number : number + 2]) for number in range(len(sizes))]
-    visited, timer = data.draw(st.integers(0, len(sizes) - 1)), CheckpointTimer(math.inf)
-    timer.entries_until_due = lambda: allowance
-    found = list(rounds(0, order, visited, length, threads, timer))
+    visited = data.draw(st.integers(0, len(sizes) - 1))
+    schedule, found = EpochSchedule(0, order, visited, []), []
+    while not schedule.is_over:
+        found.append(schedule.next_round(length, threads, allowance))
+        schedule.note_finished(found[-1])
     assert [visit for round in found for visit in round.visits] == list(zip(order, starts, strict=False))[visited:]
     ends = [round.visits[-1].partition.number + 1 for round in found if not round.cut_short]
     assert ends == [end for end in range(visited + 1, len(sizes) + 1) if end % length == 0 or end == len(sizes)]
     assert [round.closes_epoch for round in found] == [False] * (len(found) - 1) + [True]
     assert all(len(round.visits) % threads == 0 for round in found if round.cut_short)
+
+
+@given(count=st.integers(1, 30), length=st.integers(1, 8), data=st.data())
+def test_however_rounds_are_stopped_and_resumed_each_partition_reaches_one_update(count, length, data):
+    order = [Partition(number, 0, 0, number, number + 1) for number in range(count)]
+    schedule, updated, saved, in_hand, stops = EpochSchedule(0, order, 0, []), [], [], [], 4
+    while not schedule.is_over:
+        round = schedule.next_round(length, 2, data.draw(st.sampled_from([0, math.inf])))
+        numbers = [visit.partition.number for visit in round.visits]
+        if stops and data.draw(st.booleans()):  # Any of the work since the last checkpoint or update may be lost.
+            in_hand, stops = [number for number in in_hand + numbers if data.draw(st.booleans())], stops - 1
+            schedule.note_stopped({*updated, *saved, *in_hand}, in_round=True)
+        else:
+            schedule.note_finished(round)
+            in_hand += numbers
+            if not round.cut_short:
+                updated, saved, in_hand = updated + saved + in_hand, [], []
+        assert schedule.entries_done == len(updated + saved + in_hand)
+        if schedule.can_be_saved and data.draw(st.booleans()):
+            schedule, saved, in_hand = EpochSchedule(0, order, *schedule.position()), saved + in_hand, []
+    assert sorted(updated) == list(range(count))
+
+
+def test_a_short_first_interval_between_checkpoints_doubles_up_to_the_usual_one(monkeypatch):
+    now = [0]
+    monkeypatch.setattr(schedule_module, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    timer, saves = CheckpointTimer(10, first_interval=2), []
+    for now[0] in range(40):
+        if timer.is_due():
+            saves.append(now[0])
+            timer.restart()
+    assert saves == [2, 6, 14, 24, 34]
 
 
 def test_word2vec_visits_the_partitions_in_another_order_in_each_epoch(themed):
@@ -71,15 +109,15 @@ def test_a_task_that_dask_runs_twice_trains_nothing_twice(themed, client, monkey
     assert_same_history(repeated, expected, 1e-12)
 
 
-_first_tasks = {}
+_first_tasks = WeakKeyDictionary()
 
 
-def train_twice(session, attempt, task, train=group_module.train_partitions):
+def train_twice(attempt, task, train=group_module.train_partitions):
     """Repeats the task at once, and then the very first one, whose round is long over."""
-    train(session, attempt, task)
-    train(session, attempt, task)
-    if (first := _first_tasks.setdefault(session, task)) is not task:
-        train(session, attempt, first._replace(queue=9))  # It may be of a thread that this round does not have.
+    train(attempt, task)
+    train(attempt, task)
+    if (first := _first_tasks.setdefault(installed_model(), task)) is not task:
+        train(attempt, first._replace(queue=9))  # It may be of a thread that this round does not have.
 
 
 def mishandling(monkeypatch, change, times):
@@ -127,13 +165,13 @@ def test_a_run_that_never_gets_a_round_right_gives_up(themed, client, monkeypatc
 
 @pytest.mark.parametrize("every", [0, 600])
 def test_a_loss_that_lacks_a_partition_is_never_stored(themed, client, monkeypatch, every):
-    expected, report = make("word2vec", client=client, threads=1).fit(themed), ledger.report
+    expected, report = make("word2vec", client=client, threads=1).fit(themed), WorkerLedger.report
 
-    def lose_one(session, attempt, epoch, partition, sums):
-        if (attempt, epoch, partition) != (1, 1, 5):
-            report(session, attempt, epoch, partition, sums)
+    def lose_one(ledger, epoch, partition, *figures):
+        if (installed_model().attempt, epoch, partition) != (1, 1, 5):
+            report(ledger, epoch, partition, *figures)
 
-    monkeypatch.setattr(ledger, "report", lose_one)
+    monkeypatch.setattr(WorkerLedger, "report", lose_one)
     with pytest.warns(OocoreWarning, match="ledger does not cover"):
         assert examples(make("word2vec", client=client, threads=1, checkpoint_every=every).fit(themed)) == examples(
             expected
@@ -146,15 +184,16 @@ from oocore.models.lda.documents import infer_partitions
 from oocore.models.lda.worker import LDAWorker
 from oocore.models.word2vec.worker import Word2VecWorker
 from oocore.training.group import WorkerGroup
+from oocore.training.mapping import map_partitions
 from oocore.training.replicas import Replicas
 
 def calls(group: WorkerGroup[LDAWorker], replicas: Replicas[Word2VecWorker], worker: Worker) -> None:
     group.call(worker, LDAWorker.end_training)
     group.call(worker, LDAWorker.end_training, 1)  # wrong
     group.call(worker, Word2VecWorker.divergence_error)  # wrong
-    group.map([], infer_partitions, {})
-    group.map([], infer_partitions, "writers")  # wrong
-    replicas.update(LDAWorker.update_topics, {})  # wrong
+    map_partitions(group, [], infer_partitions, {})
+    map_partitions(group, [], infer_partitions, "writers")  # wrong
+    replicas.exchange({}, LDAWorker.update_topics)  # wrong
     count: int = group.wait([group.call(worker, LDAWorker.end_training)])[0]  # wrong
 """
 

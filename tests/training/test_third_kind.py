@@ -46,7 +46,7 @@ def test_it_resumes_from_every_checkpoint_on_one_process_or_two(themed, processe
 def test_a_model_may_exchange_twice_in_a_round(themed, processes, monkeypatch):
     """After the first exchange each replica has the total, so a second one doubles it."""
     exchange = Replicas.exchange
-    monkeypatch.setattr(Replicas, "exchange", lambda replicas, after: exchange(replicas, exchange(replicas, after)))
+    monkeypatch.setattr(Replicas, "exchange", lambda self, after, update: exchange(self, exchange(self, after), update))
     np.testing.assert_array_equal(Unigram(client=processes).fit(themed).counts_, 1 + 6 * themed.word_counts)
 
 

@@ -1,6 +1,7 @@
 """word2vec on the CPU. Threads may train one model at once, without locks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -66,8 +67,14 @@ class Trainer:
     def synchronize(self) -> None:
         """Bring the model's arrays up to date. On the CPU they always are."""
 
-    def refresh(self) -> None:
-        """Take up changes to the model's arrays."""
+    def download_rows(self, inputs: Sequence[slice] = (), outputs: Sequence[slice] = ()) -> None:
+        """Like `synchronize`, for some rows of each table."""
+
+    def changing_rows(
+        self, inputs: Sequence[slice] = (), outputs: Sequence[slice] = ()
+    ) -> AbstractContextManager[None]:
+        """Within this context, another thread may change some rows of the model's arrays while training goes on."""
+        return nullcontext()
 
 
 def _scratch(model: Model, settings: Settings, batch: Batch, threads: int, depth: int) -> _Scratch:

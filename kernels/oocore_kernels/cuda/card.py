@@ -154,7 +154,7 @@ def pinned_array(size: int, dtype: DTypeLike) -> Array:
 
 
 class DeviceArray:
-    """Contiguous memory on the card. A copy to or from a smaller array of the host concerns its first elements."""
+    """Contiguous memory on the card. A copy to or from a smaller array of the host begins at an `offset`."""
 
     def __init__(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> None:
         self.size, self.dtype = shape if isinstance(shape, int) else math.prod(shape), np.dtype(dtype)
@@ -179,15 +179,17 @@ class DeviceArray:
         if self.nbytes:
             call(driver.cuMemsetD8Async, self.address, 0, self.nbytes, streams().work)
 
-    def upload(self, values: Array, on: Any = None) -> None:
+    def upload(self, values: Array, on: Any = None, offset: int = 0) -> None:
         """Queue a copy. A pinned array must stay as it is until the copy has run; any other is free at once."""
         values = np.ascontiguousarray(values)
-        if self._bytes_of(values):
-            call(driver.cuMemcpyHtoDAsync, self.address, values.ctypes.data, values.nbytes, on or streams().work)
+        if self._bytes_of(values, offset):
+            address = self.address + offset * self.dtype.itemsize
+            call(driver.cuMemcpyHtoDAsync, address, values.ctypes.data, values.nbytes, on or streams().work)
 
-    def start_download(self, into: Array) -> None:
-        if self._bytes_of(into):
-            call(driver.cuMemcpyDtoHAsync, into.ctypes.data, self.address, into.nbytes, streams().work)
+    def start_download(self, into: Array, offset: int = 0) -> None:
+        if self._bytes_of(into, offset):
+            address = self.address + offset * self.dtype.itemsize
+            call(driver.cuMemcpyDtoHAsync, into.ctypes.data, address, into.nbytes, streams().work)
 
     def download(self, into: Array) -> Array:
         """Wait for the work so far, and fill the array."""
@@ -195,7 +197,7 @@ class DeviceArray:
         synchronize()
         return into
 
-    def _bytes_of(self, host: Array) -> int:
-        if host.dtype != self.dtype or host.size > self.size or not host.flags.c_contiguous:
+    def _bytes_of(self, host: Array, offset: int) -> int:
+        if host.dtype != self.dtype or offset + host.size > self.size or not host.flags.c_contiguous:
             raise ValueError(f"{host.shape} of {host.dtype} cannot be copied with {self.size} of {self.dtype}.")
         return host.nbytes

@@ -1,6 +1,8 @@
 """word2vec on a GPU: warps take segments of tokens from a queue, and draw subsampling and negatives themselves."""
 
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -9,6 +11,7 @@ from numpy import float32, float64, int32
 
 from oocore_kernels.arrays import Array, padded
 from oocore_kernels.concurrency import damping, warps_for
+from oocore_kernels.cuda import card
 from oocore_kernels.cuda.card import DeviceArray
 from oocore_kernels.cuda.feeding import Feeder, Launch
 from oocore_kernels.cuda.launching import Kernel
@@ -71,7 +74,7 @@ class Trainer:
         )
         self._keep, self._alias_table = DeviceArray.of(model.keep), DeviceArray.of(model.noise)
         self._tree = Tree(DeviceArray.of(model.path_starts), DeviceArray.of(model.paths))
-        self._queue = DeviceArray(1, np.int32)
+        self._queue, self._launching = DeviceArray(1, np.int32), threading.Lock()
 
     def train(self, batches: Iterable[Batch]) -> Iterator[tuple[float, float]]:
         """Yields each batch's summed loss and number of examples."""
@@ -82,28 +85,46 @@ class Trainer:
         return Launch([batch.words, bounds], [np.zeros(2)], partial(self._start, batch, len(bounds)))
 
     def _start(self, batch: Batch, segments: int, words: DeviceArray, bounds: DeviceArray, sums: DeviceArray) -> None:
-        self._queue.clear()
-        self._kernel.launch(
-            min(self._warps, segments),
-            self._inputs,
-            self._outputs,
-            Noise(self._alias_table, len(self._host.noise), batch.noise_key),
-            self._tree,
-            Tokens(words, self._keep, batch.position, batch.window_key),
-            Segments(bounds, segments, self._queue),
-            Rates(batch.first_rate, (batch.last_rate - batch.first_rate) / max(len(batch.words), 1)),
-            sums,
-        )
+        with self._launching:
+            self._queue.clear()
+            self._kernel.launch(
+                min(self._warps, segments),
+                self._inputs,
+                self._outputs,
+                Noise(self._alias_table, len(self._host.noise), batch.noise_key),
+                self._tree,
+                Tokens(words, self._keep, batch.position, batch.window_key),
+                Segments(bounds, segments, self._queue),
+                Rates(batch.first_rate, (batch.last_rate - batch.first_rate) / max(len(batch.words), 1)),
+                sums,
+            )
 
     def synchronize(self) -> None:
         """Bring the model's arrays up to date."""
         self._inputs.values.download(self._host.inputs)
         self._outputs.values.download(self._host.outputs)
 
-    def refresh(self) -> None:
-        """Take up changes to the model's arrays."""
-        self._inputs.values.upload(self._host.inputs)
-        self._outputs.values.upload(self._host.outputs)
+    def download_rows(self, inputs: Sequence[slice] = (), outputs: Sequence[slice] = ()) -> None:
+        """Like `synchronize`, for some rows of each table."""
+        for on_card, on_host, offset in self._spans(inputs, outputs):
+            on_card.start_download(on_host, offset)
+        card.synchronize()
+
+    @contextmanager
+    def changing_rows(self, inputs: Sequence[slice] = (), outputs: Sequence[slice] = ()) -> Iterator[None]:
+        """Within this context, another thread may change some rows of the model's arrays. Launches wait for it."""
+        with self._launching:
+            self.download_rows(inputs, outputs)
+            yield
+            for on_card, on_host, offset in self._spans(inputs, outputs):
+                on_card.upload(on_host, offset=offset)
+
+    def _spans(self, inputs: Sequence[slice], outputs: Sequence[slice]) -> Iterator[tuple[DeviceArray, Array, int]]:
+        for table, host, spans in [
+            (self._inputs, self._host.inputs, inputs),
+            (self._outputs, self._host.outputs, outputs),
+        ]:
+            yield from ((table.values, host[span], span.start * host.shape[1]) for span in spans)
 
 
 def _segment_bounds(indptr: Array) -> Array:

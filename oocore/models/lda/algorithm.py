@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from oocore.cluster.ledger import History
+from oocore.cluster.account import History
 from oocore.corpus.partitions import plan_partitions
 from oocore.errors import OocoreError
 from oocore.models.inference import most_documents
@@ -18,8 +18,9 @@ from oocore.store.location import Location
 from oocore.tables.declaration import Combine, Table
 from oocore.tables.placement import Replica
 from oocore.training.algorithm import Algorithm, Plan
-from oocore.training.group import Dealing, Tasks, WorkerGroup
-from oocore.training.replicas import Layout, Replicas
+from oocore.training.group import Dealing, WorkerGroup
+from oocore.training.installing import Layout
+from oocore.training.replicas import Replicas
 from oocore.training.schedule import Round, shuffled
 
 _MOST_DOCUMENTS = 2**15
@@ -69,12 +70,14 @@ class LDAAlgorithm(Algorithm[LDAWorker]):
             setup=setup,
         )
 
-    def train_round(self, round: Round, group: WorkerGroup[LDAWorker], replicas: Replicas[LDAWorker]) -> Tasks:
+    def train_round(self, round: Round, group: WorkerGroup[LDAWorker], replicas: Replicas[LDAWorker]) -> None:
         trained = group.train(round)
-        if round.cut_short or not (self._setup.online or round.closes_epoch):
-            return trained
-        summed = replicas.exchange(after=trained)
-        return replicas.update(LDAWorker.update_topics, after=summed)
+        if round.closes_epoch or (self._setup.online and not round.cut_short):
+            replicas.exchange(after=trained, update=LDAWorker.update_topics, late=self._may_be_late(round))
+
+    def _may_be_late(self, round: Round) -> bool:
+        """Whether the next round may train on the topics as they are, while this one's statistics travel."""
+        return not round.closes_epoch and round.epoch > 0
 
     def order(self, epoch: int) -> Sequence[Partition]:
         return shuffled(self.plan.partitions, self._setup.seed, epoch) if self._setup.online else self.plan.partitions

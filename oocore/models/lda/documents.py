@@ -17,6 +17,7 @@ from oocore.store.writing import ArrayWriter, Written, finish_all
 from oocore.training.algorithm import Plan
 from oocore.training.devices import kernels
 from oocore.training.group import WorkerGroup
+from oocore.training.mapping import map_partitions
 from oocore_kernels.arrays import table
 
 
@@ -35,10 +36,9 @@ def document_topics(
             "doc_topic": new.draft.array("doc_topic", (documents, setup.settings.topics), np.float32),
             "doc_lengths": new.draft.array("doc_lengths", (documents,), np.float64),
         }
-        group.wait([group.call(worker, LDAWorker.end_training) for worker in group.workers])
         pieces, entries_done = [], 0
         with group.session.progress.bar("Documents", plan.entries, plan.unit) as update_bar:
-            for partitions, written in group.map(plan.partitions, infer_partitions, writers):
+            for partitions, written in map_partitions(group, plan.partitions, infer_partitions, writers):
                 pieces += written
                 entries_done += sum(partition.entries for partition in partitions)
                 update_bar(entries_done, "")
@@ -59,6 +59,7 @@ def infer_partitions(
     worker: LDAWorker, partitions: list[Partition], writers: Mapping[str, ArrayWriter]
 ) -> list[tuple[str, Written]]:
     """Fit each document's topics from all its tokens, the held-out ones too, and write them."""
+    worker.end_training()
     topics, variational, iterations, *_ = worker.setup.settings
     document_pass = kernels(worker.setup.device, "lda").Pass(
         worker.topics, final_settings(topics, variational, iterations)

@@ -38,6 +38,8 @@ from oocore_kernels.arrays import Array
 from oocore_kernels.lda import Settings
 
 _ROWS_AT_ONCE = 2**15
+_THREADS_TO_COME = 8
+"""Partitions are sized once for the whole run, so on an adaptive cluster they are sized for at least this many."""
 
 
 def _is_matrix(source: Any) -> bool:
@@ -87,6 +89,8 @@ class LDA(Estimator, LDAOptions):
 
     def _algorithm(self, run: Run, corpus: Corpus, kept: Array) -> LDAAlgorithm:
         threads, topics = sum(worker.threads for worker in run.workers()), int(self.topics)
+        if run.session.may_grow:
+            threads = max(threads, _THREADS_TO_COME)
         picked = run.picked or defaults.pick(self._plain_options(), corpus.n_entries, len(kept), threads, run.device)
         setup = LDASetup(
             corpus=corpus._store,

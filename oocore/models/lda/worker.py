@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oocore.cluster.ledger import Sums
+from oocore.cluster.account import Sums
 from oocore.corpus.partitions import as_bags
 from oocore.models.lda import prior, start
 from oocore.models.lda.warm_start import WarmWeights
@@ -98,7 +98,7 @@ class LDAWorker(ModelWorker):
         self.cache = PartitionCache(partial(_decode, setup, setup.rows()), setup.device)
         self._passes: dict[int, tuple[Settings, Any]] = {}
         self._unflushed_threads = {0}  # A checkpoint may have left sums for the first thread.
-        self._lock = threading.Lock()
+        self._is_training, self._lock = True, threading.Lock()
         self._prepare()
 
     def train(self, assignment: Assignment, visits: Iterator[Visit]) -> Iterator[tuple[Partition, Sums]]:
@@ -147,9 +147,12 @@ class LDAWorker(ModelWorker):
 
     def end_training(self) -> None:
         """Free what only learning needs, and have later passes see the topics as they are, without momentum."""
-        self._passes.clear()
-        self.tables.free_thread_tables()
-        self.topics.prepare(self.tables["alpha"], look_ahead=False)
+        with self._lock:
+            if self._is_training:
+                self._passes.clear()
+                self.tables.free_thread_tables()
+                self.topics.prepare(self.tables["alpha"], look_ahead=False)
+                self._is_training = False
 
     def _pass_for(self, thread: int, settings: Settings) -> Any:
         """A thread keeps its pass from round to round, because on a card a pass has large buffers."""

@@ -1,11 +1,11 @@
-"""word2vec's training: each host or GPU trains a replica, and the replicas are merged after every round."""
+"""word2vec's training: each host or GPU trains a replica, and the replicas are merged while they train."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from oocore.cluster.ledger import History, Sums
+from oocore.cluster.account import History, Sums
 from oocore.corpus.partitions import plan_partitions
 from oocore.errors import OocoreError
 from oocore.models.word2vec.options import Replication
@@ -14,8 +14,10 @@ from oocore.store.corpus import Partition
 from oocore.tables.declaration import Combine, Table
 from oocore.tables.placement import Replica, place_replicas
 from oocore.training.algorithm import Algorithm, Plan
-from oocore.training.group import Dealing, Tasks, WorkerGroup
-from oocore.training.replicas import Layout, Replicas
+from oocore.training.devices import THREADS_IN_A_GPU
+from oocore.training.group import Dealing, WorkerGroup
+from oocore.training.installing import Layout
+from oocore.training.replicas import Replicas
 from oocore.training.run import Run
 from oocore.training.schedule import Round, shuffled
 
@@ -28,14 +30,12 @@ _GPU_PARTITION = 2**22
 _SMALLEST_BETWEEN_MERGES = 2**10
 """Partitions shrink so that each thread gets one between two merges, but not below this."""
 
-_MERGES_OF_TWO_REPLICAS, _MOST_MERGES = 12, 200
-"""A run needs this many merges for the quality of one replica. The need grows as the square of the other replicas."""
-_SHORTEST_INTERVAL, _LONG_INTERVAL = 2**13, 2**23
+_MERGES_PER_OTHER_REPLICA, _MOST_MERGES = 36, 400
+"""A run needs this many merges for about the quality of one replica."""
+_SHORTEST_INTERVAL, _LONG_INTERVAL = 2**11, 2**21
 """Merges are never fewer tokens apart than the first. They are further apart than the second only to save time."""
-_TOKENS_PER_WORD = 64
-"""If each thread trains this many tokens for each word of the model between merges, they take a tenth of the time."""
-_THREADS_IN_A_GPU = 64
-"""This is a rough guess at a card's pace, which only spaces merges."""
+_TOKENS_PER_WORD = 16
+"""If each thread trains this many tokens for each word of the model between merges, they cost almost no time."""
 
 
 def declare_tables(setup: Word2VecSetup) -> list[Table]:
@@ -65,23 +65,14 @@ class Word2VecAlgorithm(Algorithm[Word2VecWorker]):
             setup=setup,
         )
 
-    def train_round(
-        self, round: Round, group: WorkerGroup[Word2VecWorker], replicas: Replicas[Word2VecWorker]
-    ) -> Tasks:
-        trained = group.train(round)
-        return trained if round.cut_short else replicas.exchange(after=trained)
+    def train_round(self, round: Round, group: WorkerGroup[Word2VecWorker], replicas: Replicas[Word2VecWorker]) -> None:
+        every = len(replicas.placement) * self._merge_interval(replicas.placement)
+        trained = group.train(round, meanwhile=replicas.merges(round, every))
+        if round.closes_epoch:
+            replicas.exchange(after=trained)
 
     def order(self, epoch: int) -> list[Partition]:
         return shuffled(self.plan.partitions, self._setup.options.seed, epoch)
-
-    def round_length(self, placement: Sequence[Replica]) -> int:
-        """The rounds of an epoch are about equal, and give each thread the same number of partitions."""
-        longest = super().round_length(placement)
-        if len(placement) == 1:
-            return longest
-        threads = sum(replica.threads for replica in placement)
-        rounds = max(round(self._entries / (len(placement) * self._merge_interval(placement))), 1)
-        return min(threads * max(round(len(self.plan.partitions) / (rounds * threads)), 1), longest)
 
     def history_entry(self, sums: Sums) -> dict[str, float]:
         return sums.losses() | {"examples": int(sums.weight)}
@@ -111,10 +102,10 @@ class Word2VecAlgorithm(Algorithm[Word2VecWorker]):
         """The tokens that a replica trains on between two merges. More replicas drift apart sooner."""
         if self._merge_every != "auto":
             return int(self._merge_every)
-        merges = min(_MERGES_OF_TWO_REPLICAS * (len(placement) - 1) ** 2, _MOST_MERGES)
+        merges = min(_MERGES_PER_OTHER_REPLICA * max(len(placement) - 1, 1), _MOST_MERGES)
         for_quality = int(self._setup.options.epochs) * self._entries // (len(placement) * merges)
         # A long run can afford more merges than it needs.
-        threads = _most_threads(placement) if self._setup.device == "cpu" else _THREADS_IN_A_GPU
+        threads = _most_threads(placement) if self._setup.device == "cpu" else THREADS_IN_A_GPU
         affordable = max(_LONG_INTERVAL, _TOKENS_PER_WORD * len(self._setup.counts) * threads)
         return max(min(for_quality, affordable), _SHORTEST_INTERVAL)
 

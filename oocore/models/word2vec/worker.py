@@ -1,13 +1,14 @@
 """word2vec on a worker."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from oocore.cluster.ledger import Sums
+from oocore.cluster.account import Sums
 from oocore.errors import DivergenceError
 from oocore.models.word2vec.options import Word2VecOptions
 from oocore.models.word2vec.start import Given
@@ -88,7 +89,7 @@ class Word2VecWorker(ModelWorker):
         super().__init__(tables)
         self._setup, settings, model = setup, kernel_settings(setup.options), _kernel_model(setup, tables)
         check_card(setup.device, settings, sum(array.nbytes for array in model), setup.size)
-        self._trainer = kernels(setup.device, "word2vec").Trainer(model, settings, replica_threads)
+        self._model, self._trainer = model, kernels(setup.device, "word2vec").Trainer(model, settings, replica_threads)
         # An example is a number of yes-or-no predictions, and each costs a model that knows nothing ln 2.
         predictions = math.log2(2 * len(setup.counts)) if settings.hierarchical else settings.negative + 1
         self._runaway_loss = _RUNAWAY_FACTOR * math.log(2) * predictions
@@ -122,8 +123,17 @@ class Word2VecWorker(ModelWorker):
     def download(self, tables: Sequence[Table]) -> None:
         self._trainer.synchronize()
 
-    def upload(self) -> None:
-        self._trainer.refresh()
+    def row_uses(self, table: Table) -> Array:
+        counts, model = self._setup.counts, self._model
+        if table.name == "vectors" or self._setup.tree is None:
+            return counts
+        return np.bincount(model.paths >> 1, np.repeat(counts, np.diff(model.path_starts)), table.rows)
+
+    def download_rows(self, spans: Mapping[Table, Sequence[slice]]) -> None:
+        self._trainer.download_rows(*spans.values())
+
+    def changing_rows(self, spans: Mapping[Table, Sequence[slice]]) -> AbstractContextManager[None]:
+        return self._trainer.changing_rows(*spans.values())  # type: ignore[no-any-return]
 
 
 def _kernel_model(setup: Word2VecSetup, tables: LocalTables) -> word2vec.Model:
