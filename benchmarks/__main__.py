@@ -13,6 +13,7 @@ SUITES = (
     "memory",
     "clusters",
     "replicas",
+    "projection",
     "loader",
     "staleness",
     "kernels",

@@ -1,50 +1,118 @@
-"""Several processes against one, and the tables' throughput."""
+"""Several processes against one, over a slow link and beside a slow worker, and the tables' throughput."""
 
+import math
+import statistics
+import threading
 import time
-from collections.abc import Iterator
-from functools import cache, partial
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
 
 import numpy as np
+from distributed import Client
 
 import oocore
 from benchmarks import corpora
+from benchmarks.links import Link
 from benchmarks.measuring import heading, once, row, scratch
+from benchmarks.traffic import take_traffic
 from oocore.cluster.embedded import embedded_client
-from oocore.tables.sharding import Sharded
+from tests.cluster.nodes import Node, Nodes
+
+SEPARATE = "word2vec, separate replicas"
+JOBS = {
+    SEPARATE: partial(oocore.Word2Vec, epochs=1, replicas="worker"),
+    "word2vec, shared memory": partial(oocore.Word2Vec, epochs=1),
+    "LDA, batch": partial(oocore.LDA, topics=50, epochs=2, update="batch"),
+    "LDA, online": partial(oocore.LDA, topics=50, epochs=2, update="online"),
+}
 
 
-class _Traffic:
-    """Counts, in a worker's process, the bytes that are added to tables and the turns in which they are drained."""
-
-    def __init__(self) -> None:
-        self.bytes, self.turns, add, drain = [], set(), Sharded.add, Sharded.drain
-        Sharded.add = lambda table, rows, deltas, sync: (
-            self.bytes.append(rows.nbytes + deltas.nbytes) or add(table, rows, deltas, sync)
-        )
-        Sharded.drain = lambda table, turn: self.turns.add(turn) or drain(table, turn)
-
-    def take(self) -> tuple[int, int]:
-        counted = sum(self.bytes), len(self.turns)
-        self.bytes.clear()
-        self.turns.clear()
-        return counted
+def _fit(name: str, client: Client, corpus: oocore.Corpus) -> float:
+    return once(partial(JOBS[name](client=client, device="cpu").fit, corpus)).seconds
 
 
-_traffic = cache(_Traffic)
+def _in_turns(turns: int, *sides: Callable[[], float]) -> list[float]:
+    """Each side's median seconds. They take turns, because the machine's speed drifts."""
+    return [
+        statistics.median(seconds) for seconds in zip(*([side() for side in sides] for _ in range(turns)), strict=True)
+    ]
 
 
-def _take_traffic() -> tuple[int, int]:
-    return _traffic().take()
+def scaling(small: oocore.Corpus, large: oocore.Corpus, names: list[str], turns: int) -> Iterator[str]:
+    start = partial(embedded_client, threads=1, memory_limit=2**33, dashboard=False)
+    with start(1) as one, start(1) as other, start(2) as two, ThreadPoolExecutor(2) as pool:
+        for name in names:
+            for client in (one, two):
+                _fit(name, client, small)
+
+            def side_by_side(name: str = name) -> float:
+                return statistics.mean(pool.map(partial(_fit, name, corpus=large), (one, other)))
+
+            take_traffic(two)
+            sides = [partial(_fit, name, one, large), partial(_fit, name, two, large)]
+            alone, both, *pair = _in_turns(turns, *sides, *[side_by_side] * (name == SEPARATE))
+            exchanges, sent, _ = take_traffic(two)
+            traffic = (exchanges, f"{sent / turns:.0f}") if exchanges else ("", "")
+            yield row(name, f"{alone:.1f}", f"{both:.1f}", f"{alone / both:.2f}x", *traffic)
+            for seconds in pair:
+                yield row(
+                    "two unrelated such runs at once", "", f"{seconds:.1f}", f"{2 * alone / seconds:.2f}x", "", ""
+                )
 
 
-def fit_noting_traffic(model: oocore.Word2Vec | oocore.LDA, corpus: oocore.Corpus) -> tuple[float, object, str]:
-    """The seconds of a fit, its exchanges, and the MB that a worker sent in each."""
-    model.client.run(_take_traffic)
-    seconds = once(partial(model.fit, corpus)).seconds
-    sizes, turns = zip(*model.client.run(_take_traffic).values(), strict=True)
-    return (
-        (seconds, max(turns), f"{sum(sizes) / max(turns) / len(sizes) / 1e6:.1f}") if any(turns) else (seconds, "", "")
-    )
+def slow_link(small: oocore.Corpus, large: oocore.Corpus, folder: Path, names: list[str], turns: int) -> Iterator[str]:
+    with closing(Nodes(folder)) as nodes:
+        link = Link(nodes)
+
+        def fit(name: str, bits_per_second: float) -> float:
+            link.bits_per_second = bits_per_second
+            return _fit(name, nodes.client, large)
+
+        for name in names:
+            _fit(name, nodes.client, small)
+            fast, slow = _in_turns(turns, partial(fit, name, math.inf), partial(fit, name, 1e9))
+            yield row(name, f"{fast:.1f}", f"{slow:.1f}", f"{fast / slow:.2f}x")
+
+
+@contextmanager
+def _at_a_tenth_of_its_speed(worker: Node) -> Iterator[None]:
+    done = threading.Event()
+
+    def throttle() -> None:
+        while not done.is_set():
+            worker.freeze()
+            time.sleep(0.09)
+            worker.thaw()
+            time.sleep(0.01)
+
+    (thread := threading.Thread(target=throttle)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def slow_worker(
+    small: oocore.Corpus, large: oocore.Corpus, folder: Path, names: list[str], turns: int
+) -> Iterator[str]:
+    with closing(Nodes(folder)) as one, closing(Nodes(folder)) as two, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Slow workers")
+        *_, slow = one.add_worker(), *sorted([two.add_worker(), two.add_worker()], key=lambda node: node.address)
+
+        def beside_the_slow_one(name: str) -> float:
+            with _at_a_tenth_of_its_speed(slow):
+                return _fit(name, two.client, large)
+
+        for name in names:
+            for nodes in (one, two):
+                _fit(name, nodes.client, small)
+            alone, both = _in_turns(turns, partial(_fit, name, one.client, large), partial(beside_the_slow_one, name))
+            yield row(name, f"{alone:.1f}", f"{both:.1f}", f"{alone / both:.2f}x")
 
 
 def _throughput(table: oocore.MatrixTable) -> tuple[float, float]:
@@ -58,42 +126,24 @@ def _throughput(table: oocore.MatrixTable) -> tuple[float, float]:
     return 20 * delta.nbytes / 1e6 / adding, 20 * delta.nbytes / 1e6 / getting
 
 
+def table_throughput() -> Iterator[str]:
+    with embedded_client(2, 1, 2**33, False) as two, oocore.MatrixTable(200_000, 100, client=two) as table:
+        for name, rates in [("a task", two.submit(_throughput, table).result()), ("the client", _throughput(table))]:
+            yield row(name, *(f"{rate:.0f}" for rate in rates))
+
+
 def run() -> Iterator[str]:
     with scratch() as folder:
-        small, large = (
-            oocore.convert_text(text, folder / text.stem) for text in (corpora.dictionary(), corpora.dictionary_x10())
-        )
-        jobs = {
-            "word2vec, shared memory": partial(oocore.Word2Vec, epochs=1),
-            "word2vec, separate replicas": partial(oocore.Word2Vec, epochs=1, replicas="worker"),
-            "LDA, 50 topics, batch": partial(oocore.LDA, topics=50, epochs=4, update="batch"),
-        }
-        yield heading(
-            "Processes of one thread, dictionary x10",
-            "job",
-            "one s",
-            "two s",
-            "ratio",
-            "exchanges",
-            "MB a worker sends in each",
-        )
-        with embedded_client(1, 1, 2**33, False) as one, embedded_client(2, 1, 2**33, False) as two:
-            for name, job in jobs.items():
-                for client in (one, two):
-                    job(client=client, epochs=1, device="cpu").fit(small)
-                # In turns, because the machine's speed drifts.
-                runs = [fit_noting_traffic(job(client=client, device="cpu"), large) for client in (one, two) * 3]
-                (alone, *_), (both, *traffic) = (sorted(runs[side::2])[1] for side in (0, 1))
-                yield row(name, f"{alone:.1f}", f"{both:.1f}", f"{alone / both:.2f}x", *traffic)
-            with oocore.MatrixTable(200_000, 100, client=two) as table:
-                yield heading(
-                    "A table of 200,000 x 100 on two processes, 50,000 random rows a call",
-                    "from",
-                    "add MB/s",
-                    "get MB/s",
-                )
-                for name, rates in [
-                    ("a task", two.submit(_throughput, table).result()),
-                    ("the client", _throughput(table)),
-                ]:
-                    yield row(name, *(f"{rate:.0f}" for rate in rates))
+        texts = corpora.dictionary(), corpora.dictionary_x10()
+        small, large = (oocore.convert_text(text, folder / text.stem) for text in texts)
+        columns = "job", "one s", "two s", "ratio", "exchanges", "MB a worker sends"
+        yield heading("Processes of one thread, dictionary x10", *columns)
+        yield from scaling(small, large, list(JOBS), turns=3)
+        yield heading("Two workers on a link of 1 Gbit/s", "job", "fast link s", "slow link s", "ratio")
+        yield from slow_link(small, large, folder, [SEPARATE, "LDA, online"], turns=3)
+        yield heading("A second worker at a tenth of the speed", "job", "alone s", "with it s", "ratio")
+        yield from slow_worker(small, large, folder, list(JOBS), turns=3)
+    yield heading(
+        "A table of 200,000 x 100 on two processes, 50,000 random rows a call", "from", "add MB/s", "get MB/s"
+    )
+    yield from table_throughput()

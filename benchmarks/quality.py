@@ -8,12 +8,15 @@ from gensim.test.utils import datapath
 import oocore
 
 
-def shown_scores(vectors: "KeyedVectors | oocore.WordVectors") -> str:
+def scores(vectors: "KeyedVectors | oocore.WordVectors") -> list[float]:
     """WordSim-353, SimLex-999 and analogies, on gensim's files. Tests show that the scorer agrees with gensim's."""
     scored = oocore.WordVectors(vectors.index_to_key[:30000], vectors.vectors[:30000])
-    scores = [scored.evaluate_word_pairs(datapath(name))[1][0] for name in ("wordsim353.tsv", "simlex999.txt")]
-    scores.append(scored.evaluate_word_analogies(datapath("questions-words.txt"))[0])
-    return " / ".join(f"{score:.3f}" for score in scores)
+    pairs = [scored.evaluate_word_pairs(datapath(name))[1][0] for name in ("wordsim353.tsv", "simlex999.txt")]
+    return [*pairs, scored.evaluate_word_analogies(datapath("questions-words.txt"))[0]]
+
+
+def shown_scores(vectors: "KeyedVectors | oocore.WordVectors") -> str:
+    return " / ".join(f"{score:.3f}" for score in scores(vectors))
 
 
 class TopicScorer:

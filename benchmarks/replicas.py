@@ -1,28 +1,40 @@
 """word2vec's quality on several replicas. They are workers in one process, which changes nothing that they compute."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import oocore
 from benchmarks import corpora
-from benchmarks.clusters import fit_noting_traffic
 from benchmarks.measuring import heading, row, scratch
-from benchmarks.quality import shown_scores
+from benchmarks.quality import scores
+from benchmarks.traffic import take_traffic
 from benchmarks.word2vec import MODES
 from oocore.cluster.embedded import embedded_client
+from oocore.cluster.ledger import LedgerPlugin
+
+
+def rows(corpus: oocore.Corpus, count: int, modes: Sequence[str], seeds: Sequence[int]) -> Iterator[str]:
+    """The quality is the mean over the seeds. The busiest replica's share shows that none did the others' work."""
+    with embedded_client(1, 1, 2**33, False) as client:
+        client.cluster.scale(count)
+        client.wait_for_workers(count)
+        for mode in modes:
+            take_traffic(client)
+            options = {"client": client, "replicas": "worker", "device": "cpu", "worker_timeout": 600, **MODES[mode]}
+            found = [scores(oocore.Word2Vec(seed=seed, **options).fit(corpus).wv) for seed in seeds]
+            quality = " / ".join(f"{sum(column) / len(seeds):.3f}" for column in zip(*found, strict=True))
+            merges, *megabytes = take_traffic(client)
+            workers = client.cluster.scheduler.plugins[LedgerPlugin.name].views()[0]["workers"]
+            rates = [worker["rate"] for worker in workers.values()]
+            traffic = [merges, *(f"{size / len(seeds):.0f}" for size in megabytes)] if merges else [""] * 3
+            yield row(mode, len(rates), f"{max(rates) / sum(rates):.1%}", *traffic, quality)
 
 
 def run() -> Iterator[str]:
     with scratch() as folder:
-        corpus = oocore.convert_text(corpora.dictionary(), folder / "corpus")
-        yield heading("Replicas, dictionary corpus", "mode", "replicas", "merges", "MB a replica sends", "quality")
-        # 32 replicas merge less often than by default, which is quicker here and a harder test.
-        for count, modes, interval in [(1, 1, "auto"), (2, 1, "auto"), (4, 1, "auto"), (8, 1, "auto"), (32, 4, 2**15)]:
-            with embedded_client(1, 1, 2**33, False) as client:
-                client.cluster.scale(count)
-                client.wait_for_workers(count)
-                for mode, options in list(MODES.items())[:modes]:
-                    model = oocore.Word2Vec(
-                        client=client, replicas="worker", merge_every=interval, device="cpu", **options
-                    )
-                    _, *traffic = fit_noting_traffic(model, corpus)
-                    yield row(mode, count, *traffic, shown_scores(model.wv))
+        corpus, modes = oocore.convert_text(corpora.dictionary(), folder / "corpus"), list(MODES)[:4]
+        columns = "mode", "replicas", "busiest", "merges", "MB sent", "MB received", "quality"
+        yield heading("Replicas, dictionary corpus", *columns)
+        for count in (1, 8):
+            yield from rows(corpus, count, modes[:2], seeds=[1, 2, 3])
+        for count, some in [(1, modes[2:]), (2, modes[:2]), (32, modes)]:
+            yield from rows(corpus, count, some, seeds=[1])

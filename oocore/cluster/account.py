@@ -1,6 +1,7 @@
 """What the scheduler knows of one run: each partition's sums, and how its workers spend their time."""
 
 import math
+import operator
 import time
 from collections import deque
 from collections.abc import Collection, Mapping
@@ -80,6 +81,8 @@ class Account:
         """These are the sums of the epoch's partitions that the attempt's checkpoint holds."""
         self._reports: dict[int, _Report] = {}
         """The key is the partition, so one that is reported twice counts once."""
+        self.so_far = Sums()
+        """This is `total`, but for its rounding. It costs nothing to read, however many partitions there are."""
         self._timesheets: dict[str, _Timesheet] = {}
         self._events: deque[dict[str, Any]] = deque(maxlen=_EVENTS_SHOWN)
         self.paces: dict[str, float] = {}
@@ -101,6 +104,7 @@ class Account:
             if self.attempt:
                 self._note_event(worker, "joined")
         self.attempt, self._history, self._carried, self._reports = attempt, list(history), carried, {}
+        self.so_far = carried
 
     def begin_round(self, round: int, turn: int, dealer: Dealer | None) -> None:
         if self.dealer:
@@ -120,6 +124,8 @@ class Account:
     def note_trained(self, worker: str, epoch: int, partition: int, sums: Sums, timing: Timing) -> None:
         if worker not in self._timesheets or epoch != len(self._history):
             return
+        if partition not in self._reports:
+            self.so_far = Sums(*map(operator.add, self.so_far, sums))
         self._reports[partition] = _Report(sums, worker, self._turn + (self.dealer.merges_begun if self.dealer else 0))
         timesheet, self._last_report = self._timesheets[worker], time.monotonic()
         timesheet.entries += sums.entries
@@ -144,6 +150,7 @@ class Account:
             for partition, report in self._reports.items()
             if report.worker not in workers or report.turn < merged_turn
         }
+        self.so_far = self.total()
         return list(self._reports)
 
     def total(self) -> Sums:
@@ -155,12 +162,12 @@ class Account:
         """Move the sums of the epoch that is under way into the history, and return them."""
         sums = self.total()
         self._history.append(sums.losses())
-        self._carried, self._reports = Sums(), {}
+        self._carried, self._reports, self.so_far = Sums(), {}, Sums()
         return sums
 
     def view(self, status: str) -> dict[str, Any]:
         """What the dashboard shows."""
-        epochs, entries, sums = self._outline["epochs"], self._outline["entries"], self.total()
+        epochs, entries, sums = self._outline["epochs"], self._outline["entries"], self.so_far
         done = min(len(self._history) + sums.entries / entries, epochs)
         workers = {worker: timesheet.view(self._last_report) for worker, timesheet in self._timesheets.items()}
         rate = sum(worker["rate"] for worker in workers.values())

@@ -18,6 +18,9 @@ _SETTINGS = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.system-monitor.disk": False,
+    # Each process would wake fifty times a second to time its event loop, and take a few percent of a core.
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "2s",
     # A worker would count shared pages and its caller's arrays as its own. oocore sizes its blocks instead.
     "distributed.worker.memory.target": False,
     "distributed.worker.memory.spill": False,

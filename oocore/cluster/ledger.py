@@ -34,7 +34,7 @@ class LedgerPlugin(SchedulerPlugin):
         self._ended: deque[dict[str, Any]] = deque(maxlen=_ENDED_RUNS_SHOWN)
         requests: list[Callable[..., Any]] = [self.open_account, self.total, self.end_epoch, self.close_account]
         requests += [self.deal, self.stop_dealing, self.claim, self.await_merge]
-        requests += [self.paces, self.note_leaving, self.write_off]
+        requests += [self.so_far, self.paces, self.note_leaving, self.write_off]
         for request in requests:
             dask_internals.add_handler(scheduler, _handler_name(request), request)
         add_page(scheduler, self.views)
@@ -106,6 +106,9 @@ class LedgerPlugin(SchedulerPlugin):
     def write_off(self, session: str, *, workers: list[str], merged_turn: int) -> list[int]:
         return self.accounts[session].write_off(set(workers), merged_turn)
 
+    def so_far(self, session: str) -> list[float]:
+        return list(self.accounts[session].so_far)
+
     def total(self, session: str) -> list[float]:
         return list(self.accounts[session].total())
 
@@ -166,6 +169,10 @@ class Ledger:
     def write_off(self, workers: Collection[str], merged_turn: int) -> set[int]:
         """Forget these workers' unmerged work. Return the partitions of this epoch and attempt that still count."""
         return set(self._ask(LedgerPlugin.write_off, workers=list(workers), merged_turn=merged_turn))
+
+    def so_far(self) -> Sums:
+        """The total for a progress bar, which is quick and has more rounding."""
+        return Sums(*self._ask(LedgerPlugin.so_far))
 
     def total(self) -> Sums:
         return Sums(*self._ask(LedgerPlugin.total))

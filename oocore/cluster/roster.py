@@ -53,8 +53,8 @@ class Roster:
         self._in_process = in_process
         self._silences, self._pauses = _Standstills(), _Standstills()
         self._facts: dict[str, WorkerFacts] = {}
-        self.threads = 0
-        """At the last look, the usable workers had this many."""
+        self.usable: list[Worker] = []
+        """At the last look, these workers could take new tasks."""
         self.stuck: dict[str, str] = {}
         """At the last look, these workers were paused for good. Each has a sentence with its figures."""
 
@@ -73,13 +73,12 @@ class Roster:
             self._remove_frozen()
             self._note_stuck()
         most_threads = self._options.threads or sys.maxsize
-        usable = [
+        self.usable = [
             Worker(address, min(facts.threads, most_threads), facts.memory_limit or sys.maxsize)
             for address, facts in sorted(self._facts.items())
             if facts.status in _USABLE
         ]
-        self.threads = sum(worker.threads for worker in usable)
-        return usable
+        return self.usable
 
     def _remove_frozen(self) -> None:
         """Dask would do the same after five minutes. It then gives the worker's tasks to others."""

@@ -183,7 +183,7 @@ class Session:
             return self.start(partial(function, item), *shared)
 
         self.workers()
-        return pipelined(start, items, ahead or (lambda: 2 * self.roster.threads))
+        return pipelined(start, items, ahead or (lambda: 2 * sum(worker.threads for worker in self.roster.usable)))
 
     def asking_for_workers(self, results: Iterator[Result], count: int) -> Iterator[Result]:
         """Pass on the results of `stream`, and tell an adaptive cluster of the tasks that have not been started yet."""

@@ -7,7 +7,6 @@ from typing import Generic
 
 from oocore.cluster.account import Sums
 from oocore.cluster.progress import rate_text
-from oocore.cluster.waiting import TICK
 from oocore.training.algorithm import Algorithm
 from oocore.training.checkpoints import Checkpoints, Position
 from oocore.training.group import WorkerGroup, WorkerType
@@ -16,6 +15,8 @@ from oocore.training.recovery import STOPPAGES, Recovery
 from oocore.training.replicas import Replicas
 from oocore.training.schedule import CheckpointTimer, EpochSchedule, Round
 from oocore.training.worker import AttemptLostError
+
+_SECONDS_BETWEEN_LOOKS = 0.5
 
 
 class RegroupError(Exception):
@@ -65,8 +66,11 @@ class TrainingLoop(Generic[WorkerType]):
         with self._progress.bar(title, plan.entries, plan.unit, carried.entries) as update_bar:
 
             def watch() -> None:
-                if time.monotonic() - self._last_look >= TICK / 2:
-                    self._look(schedule, update_bar)
+                if self._progress.shown:
+                    sums = self._ledger.so_far()
+                    update_bar(sums.entries, _losses_text(sums))
+                if time.monotonic() - self._last_look >= _SECONDS_BETWEEN_LOOKS:
+                    self._look(schedule)
 
             while not schedule.is_over:
                 try:
@@ -104,11 +108,8 @@ class TrainingLoop(Generic[WorkerType]):
             return self._regrouping
         return (self._regrouping or self._timer.is_due()) and self._ledger.stop_dealing(only_midway=True)
 
-    def _look(self, schedule: EpochSchedule, update_bar: Callable[[float, str], None]) -> None:
-        """Show the progress, and see what the cluster has to offer."""
-        if self._progress.shown:
-            sums = self._ledger.total()
-            update_bar(sums.entries, _losses_text(sums))
+    def _look(self, schedule: EpochSchedule) -> None:
+        """Tell the cluster what is left to do, and see whether the workers should change."""
         plan, placement = self._algorithm.plan, self._replicas.placement
         entries_left = (plan.epochs - self.position.epoch) * plan.entries - schedule.entries_done
         at_once = min(self._algorithm.round_length(placement), len(plan.partitions))

@@ -82,7 +82,7 @@ class Membership:
         if not at_checkpoint and time.monotonic() < self._newcomers_from:
             return False
         known = members | retiring | self._set_aside()
-        return bool(self._device.suitable([one for one in self._session.workers() if one.address not in known]))
+        return bool(self._device.suitable([one for one in self._session.roster.look() if one.address not in known]))
 
     def ask_for_workers(self, workers: Sequence[Worker], entries_left: float, partitions_at_once: int) -> None:
         """Tell an adaptive cluster how much work is left, and how many workers it has enough partitions for."""

@@ -28,7 +28,7 @@ from oocore.training.worker import Assignment, AttemptLostError, ModelWorker
 
 Result = TypeVar("Result")
 
-_SECONDS_BETWEEN_CHECKS = 0.05
+_SECONDS_BETWEEN_CHECKS = 0.2
 """A thread that waits for other workers looks this often at whether its round has been stopped."""
 
 

@@ -52,7 +52,8 @@ class Node(NamedTuple):
 class Nodes:
     def __init__(self, folder):
         self._folder, self._started = str(folder), []
-        self.address = self._start().address
+        self.scheduler = self._start()
+        self.address = self.scheduler.address
         self.client = distributed.Client(self.address, set_as_default=False)
 
     def _start(self, *arguments, **options):

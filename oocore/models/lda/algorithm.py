@@ -29,6 +29,8 @@ _STALL = 1e-4
 """A held-out loss that falls by less than this many nats has not improved."""
 _EPOCHS_TO_PART = 3
 """In batch training the loss may stand still for this many epochs, while the topics part from their even start."""
+_UPDATES_BEFORE_LATE = 8
+"""The first online updates change the topics too much for a round to train on those of the one before."""
 
 
 def declare_layout(setup: LDASetup) -> Layout:
@@ -73,11 +75,14 @@ class LDAAlgorithm(Algorithm[LDAWorker]):
     def train_round(self, round: Round, group: WorkerGroup[LDAWorker], replicas: Replicas[LDAWorker]) -> None:
         trained = group.train(round)
         if round.closes_epoch or (self._setup.online and not round.cut_short):
-            replicas.exchange(after=trained, update=LDAWorker.update_topics, late=self._may_be_late(round))
+            replicas.exchange(
+                after=trained, update=LDAWorker.update_topics, late=self._setup.online and self._may_be_late(round)
+            )
 
     def _may_be_late(self, round: Round) -> bool:
         """Whether the next round may train on the topics as they are, while this one's statistics travel."""
-        return not round.closes_epoch and round.epoch > 0
+        settled = round.epoch > 0 or round.entries_done >= _UPDATES_BEFORE_LATE * self._picked["update_every"]
+        return settled and not round.closes_epoch
 
     def order(self, epoch: int) -> Sequence[Partition]:
         return shuffled(self.plan.partitions, self._setup.seed, epoch) if self._setup.online else self.plan.partitions

@@ -35,12 +35,14 @@ def resolve(entries: int, options: Options) -> dict[str, Any]:
     }
 
 
-def pick(options: Options, entries: int, words: int, threads: int, device: str) -> dict[str, Any]:
+def pick(options: Options, entries: int, words: int, threads: int, workers: int, device: str) -> dict[str, Any]:
     """All that a run stores as `picked`: those values but alpha, and the sizes that depend on the workers too."""
     picked = {name: value for name, value in resolve(entries, options).items() if name != "alpha"}
     size, largest = options["partition_size"], _LARGEST_PARTITION[device]
     if picked["update"] == "online":
-        worthwhile = max(_FEWEST_ENTRIES_PER_UPDATE[device], _ENTRIES_PER_WORD * words, _ENTRIES_PER_THREAD * threads)
+        # Each of several workers makes the whole update, and its exchange costs about as much again.
+        for_the_update = _ENTRIES_PER_WORD * words * (2 * workers if workers > 1 else 1)
+        worthwhile = max(_FEWEST_ENTRIES_PER_UPDATE[device], for_the_update, _ENTRIES_PER_THREAD * threads)
         update_every = max(min(worthwhile, entries // _FEWEST_UPDATES_PER_EPOCH), 1)
         auto_size = min(max(update_every // (_PARTITIONS_PER_THREAD * threads), 1), largest)
     else:

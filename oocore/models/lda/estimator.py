@@ -88,10 +88,13 @@ class LDA(Estimator, LDAOptions):
         return Corpus(folder / "matrix")
 
     def _algorithm(self, run: Run, corpus: Corpus, kept: Array) -> LDAAlgorithm:
-        threads, topics = sum(worker.threads for worker in run.workers()), int(self.topics)
+        workers, topics = run.workers(), int(self.topics)
+        threads = sum(worker.threads for worker in workers)
         if run.session.may_grow:
             threads = max(threads, _THREADS_TO_COME)
-        picked = run.picked or defaults.pick(self._plain_options(), corpus.n_entries, len(kept), threads, run.device)
+        picked = run.picked or defaults.pick(
+            self._plain_options(), corpus.n_entries, len(kept), threads, len(workers), run.device
+        )
         setup = LDASetup(
             corpus=corpus._store,
             word_ids=kept,

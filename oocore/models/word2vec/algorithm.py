@@ -25,6 +25,8 @@ _PARTITIONS_PER_EPOCH = 64
 """With this many or more, shuffling them mixes a sorted corpus, and the threads finish together."""
 _SMALLEST_PARTITION, _LARGEST_PARTITION = 2**12, 2**18
 """A smaller partition costs more to hand out than to train, and a larger one keeps other threads waiting."""
+_MOST_PER_THREAD, _LARGEST_ON_A_CLUSTER = 256, 2**20
+"""With several replicas, partitions grow rather than outnumber this in an epoch, which spares the scheduler."""
 _GPU_PARTITION = 2**22
 """A launch needs this many tokens to keep all of a card's warps busy."""
 _SMALLEST_BETWEEN_MERGES = 2**10
@@ -96,6 +98,8 @@ class Word2VecAlgorithm(Algorithm[Word2VecWorker]):
             size = _GPU_PARTITION
         if len(placement := place_replicas(run.session, run.workers(), share_memory)) == 1:
             return size
+        threads = sum(replica.threads for replica in placement)
+        size = max(size, min(self._entries // (threads * _MOST_PER_THREAD), _LARGEST_ON_A_CLUSTER))
         return min(size, max(self._merge_interval(placement) // _most_threads(placement), _SMALLEST_BETWEEN_MERGES))
 
     def _merge_interval(self, placement: Sequence[Replica]) -> int:
