@@ -3,6 +3,9 @@ TEXT ?=
 SUITES ?=
 CUDA ?= cuda13
 
+# The tests start hundreds of processes, and each would otherwise compile oocore's sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .DEFAULT_GOAL := demo
 .PHONY: demo test test-cpu test-cuda test-cluster lint wheel-check newest-check floor-check bench gpu-check constraints
 

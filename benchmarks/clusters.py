@@ -2,12 +2,11 @@
 
 import math
 import statistics
-import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from benchmarks.links import Link
 from benchmarks.measuring import heading, once, row, scratch
 from benchmarks.traffic import take_traffic
 from oocore.cluster.embedded import embedded_client
-from tests.cluster.nodes import Node, Nodes
+from tests.cluster.nodes import Nodes
 
 SEPARATE = "word2vec, separate replicas"
 JOBS = {
@@ -78,34 +77,15 @@ def slow_link(small: oocore.Corpus, large: oocore.Corpus, folder: Path, names: l
             yield row(name, f"{fast:.1f}", f"{slow:.1f}", f"{fast / slow:.2f}x")
 
 
-@contextmanager
-def _at_a_tenth_of_its_speed(worker: Node) -> Iterator[None]:
-    done = threading.Event()
-
-    def throttle() -> None:
-        while not done.is_set():
-            worker.freeze()
-            time.sleep(0.09)
-            worker.thaw()
-            time.sleep(0.01)
-
-    (thread := threading.Thread(target=throttle)).start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
-
-
 def slow_worker(
     small: oocore.Corpus, large: oocore.Corpus, folder: Path, names: list[str], turns: int
 ) -> Iterator[str]:
     with closing(Nodes(folder)) as one, closing(Nodes(folder)) as two, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Slow workers")
-        *_, slow = one.add_worker(), *sorted([two.add_worker(), two.add_worker()], key=lambda node: node.address)
+        *_, slow = one.add_worker(), two.add_worker(), two.add_worker()
 
         def beside_the_slow_one(name: str) -> float:
-            with _at_a_tenth_of_its_speed(slow):
+            with slow.throttled(0.1):
                 return _fit(name, two.client, large)
 
         for name in names:

@@ -13,7 +13,7 @@ from distributed import get_worker
 
 import oocore
 from benchmarks import corpora
-from benchmarks.measuring import heading, row, scratch
+from benchmarks.measuring import heading, once, row, scratch
 from oocore.store.location import Location
 from oocore.store.staging import new_store
 from oocore.tables.declaration import Combine, Table

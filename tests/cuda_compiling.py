@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 from oocore_kernels import word2vec
 from tests.kernel_checks import MODES
@@ -33,5 +34,6 @@ def ptx_of(kernel):
 
 
 if __name__ == "__main__":
-    kernels = {f"{name}, {size}": main_kernel(name, size) for name, sizes in SIZES.items() for size in sizes}
+    places = list(map(int, sys.argv[1:])) or [0, 1]  # An argument picks the smaller or the larger sizes.
+    kernels = {f"{name}, {sizes[at]}": main_kernel(name, sizes[at]) for name, sizes in SIZES.items() for at in places}
     print(json.dumps({name: kernel.resources._asdict() for name, kernel in kernels.items()}))

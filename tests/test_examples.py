@@ -64,6 +64,21 @@ def test_the_demo_takes_a_users_text(examples, tmp_path):
         assert re.search(r"similar \S+ (sea|sky|farm|city)\d+ --top 5\n\1\d+ ", printed)
 
 
+def test_the_slurm_example_trains_on_jobs_that_it_submits(themed, tmp_path, monkeypatch):
+    """Scripts stand in for Slurm's two commands. They run a job on this machine, and its id is its process group."""
+    commands = {
+        "sbatch": 'setsid sh "$1" > /dev/null 2>&1 & sleep 0.5; echo "Submitted $!"',
+        "scancel": 'kill -- "-$1"',
+    }
+    for name, script in commands.items():
+        (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    options = "--interface", "lo", "--cores", 1, "--memory", "2GB", "--jobs", 1
+    output(sys.executable, ROOT / "examples" / "slurm.py", themed.path, tmp_path / "model", *options, cwd=tmp_path)
+    assert (len(oocore.load_model(tmp_path / "model").history_), list(tmp_path.glob("*.checkpoint"))) == (5, [])
+
+
 def test_docstrings_come_one_a_line_without_interactive_examples(tmp_path):
     from examples.docstrings import docstrings
 

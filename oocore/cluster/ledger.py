@@ -101,7 +101,8 @@ class LedgerPlugin(SchedulerPlugin):
         return dict(self.accounts[session].paces)
 
     def note_leaving(self, session: str, *, workers: list[str], reason: str) -> None:
-        self.accounts[session].note_leaving(workers, reason)
+        if account := self.accounts.get(session):
+            account.note_leaving(workers, reason)
 
     def write_off(self, session: str, *, workers: list[str], merged_turn: int) -> list[int]:
         return self.accounts[session].write_off(set(workers), merged_turn)
@@ -164,7 +165,8 @@ class Ledger:
         return self._ask(LedgerPlugin.paces)
 
     def note_leaving(self, workers: Collection[str], reason: str) -> None:
-        self._ask(LedgerPlugin.note_leaving, workers=list(workers), reason=reason)
+        if workers:
+            self._ask(LedgerPlugin.note_leaving, workers=list(workers), reason=reason)
 
     def write_off(self, workers: Collection[str], merged_turn: int) -> set[int]:
         """Forget these workers' unmerged work. Return the partitions of this epoch and attempt that still count."""

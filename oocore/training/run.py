@@ -52,7 +52,9 @@ class Run:
     """An estimator builds its algorithm from a run's attributes, and then calls `train`."""
 
     def __init__(self, session: Session, checkpoints: Checkpoints, device: Device) -> None:
-        self.session, self.device, self._device, self._checkpoints = session, device.name, device, checkpoints
+        self.session, self.device, self._checkpoints = session, device.name, checkpoints
+        self._ledger = Ledger(session)
+        self._membership = Membership(session, self._ledger, device)
         self.files = checkpoints.files
         """The model may keep files of its own here. They stay for as long as the run's checkpoint does."""
         self.picked: Mapping[str, Any] = checkpoints.latest.attributes["picked"] if checkpoints.latest else {}
@@ -60,30 +62,29 @@ class Run:
 
     def workers(self) -> list[Worker]:
         """The workers that could train now."""
-        return self._device.select(self.session.workers())
+        return self._membership.choose()
 
     def train(self, algorithm: Algorithm[WorkerType]) -> Trained:
-        ledger, status = Ledger(self.session), "stopped"
+        status = "stopped"
         if self._checkpoints.latest:
             epochs = f"{self._checkpoints.position().epoch} of {algorithm.plan.epochs} epochs"
             self.session.progress.say(f"Resuming after {epochs}.")
         try:
-            trained, status = self._attempt_until_done(algorithm, ledger), "finished"
+            trained, status = self._attempt_until_done(algorithm), "finished"
         finally:
-            ledger.close(status)
+            self._ledger.close(status)
         return trained
 
-    def _attempt_until_done(self, algorithm: Algorithm[WorkerType], ledger: Ledger) -> Trained:
-        membership = Membership(self.session, ledger, self._device)
+    def _attempt_until_done(self, algorithm: Algorithm[WorkerType]) -> Trained:
         attempts, failures, first_interval = count(1), 0, math.inf
         while True:
             group = WorkerGroup[WorkerType](
-                self.session, ledger, next(attempts), membership.choose(), algorithm.plan.dealing
+                self.session, self._ledger, next(attempts), self.workers(), algorithm.plan.dealing
             )
             started_from = self._checkpoints.latest
             try:
                 with _blaming_lost_workers(group):
-                    return self._attempt(algorithm, group, membership, first_interval)
+                    return self._attempt(algorithm, group, first_interval)
             except RegroupError:
                 failures, first_interval = 0, math.inf
             except AttemptLostError as error:
@@ -98,7 +99,6 @@ class Run:
         self,
         algorithm: Algorithm[WorkerType],
         group: WorkerGroup[WorkerType],
-        membership: Membership,
         first_interval: float,
     ) -> Trained:
         """Install the latest checkpoint on a group, and train from there."""
@@ -106,10 +106,10 @@ class Run:
         start, outline = checkpoints.position(), Outline(title=plan.title, epochs=plan.epochs, entries=plan.entries)
         group.ledger.open(group.attempt, outline, start.history, start.sums, group.workers)
         placement = install(group, plan.layout, plan.setup, checkpoints.latest)
-        membership.note_installed()
+        self._membership.note_installed()
         replicas = Replicas(group, plan.layout.tables, placement, checkpoints.latest)
         timer = CheckpointTimer(checkpoints.interval, first_interval if checkpoints.enabled else math.inf)
-        loop = TrainingLoop(algorithm, group, replicas, checkpoints, membership, timer)
+        loop = TrainingLoop(algorithm, group, replicas, checkpoints, self._membership, timer)
         loop.run()
         self.session.hold.expect(0, 0)
         stored = algorithm.after_training(group)

@@ -6,7 +6,9 @@ import logging
 import multiprocessing
 import os
 import signal
+import threading
 import time
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import dask
@@ -47,6 +49,25 @@ class Node(NamedTuple):
     def thaw(self):
         if self.process.is_alive():
             os.kill(self.process.pid, signal.SIGCONT)
+
+    @contextmanager
+    def throttled(self, share):
+        """It runs for only this share of each tenth of a second, as under a cgroup's quota."""
+        done = threading.Event()
+
+        def throttle():
+            while not done.is_set():
+                self.freeze()
+                time.sleep(0.1 * (1 - share))
+                self.thaw()
+                time.sleep(0.1 * share)
+
+        (thread := threading.Thread(target=throttle)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
 
 
 class Nodes:

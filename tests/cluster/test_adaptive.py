@@ -7,6 +7,9 @@ from distributed import Client, LocalCluster
 
 import oocore
 from oocore.cluster.connecting import connect
+from oocore.models import inference
+from oocore.models.lda.encoder import TopicEncoder
+from oocore.models.lda.worker import LDAWorker
 from oocore.options import Work
 from tests.cluster.nodes import eventually
 from tests.runs import assert_same_history, before_each_round, make
@@ -19,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("error::oocore.OocoreWarning")
 def adaptive():
     addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=0, threads_per_worker=1, processes=False, protocol="tcp", **addresses) as cluster:
-        cluster.adapt(minimum=0, maximum=2, interval="50ms", wait_count=2)
+        cluster.adapt(minimum=0, maximum=2, interval="50ms", wait_count=2, target_duration="1s")
         with Client(cluster, set_as_default=False) as client:
             yield client
         assert eventually(lambda: not cluster.scheduler.workers)
@@ -39,6 +42,38 @@ def test_it_keeps_the_workers_of_a_model_though_they_are_idle_between_rounds(ada
     with before_each_round(lambda *_: time.sleep(0.4)):
         model = make("lda", client=adaptive).fit(themed)
     assert_same_history(model, make("lda", threads=1).fit(themed), 1e-5)
+    assert is_released(adaptive)
+
+
+def test_it_grows_while_a_model_has_enough_work_left(adaptive, themed, monkeypatch):
+    train, sizes = LDAWorker.train, []
+
+    def slowly(worker, assignment, visits):
+        return train(worker, assignment, (time.sleep(0.05) or visit for visit in visits))
+
+    monkeypatch.setattr(LDAWorker, "train", slowly)
+    with before_each_round(lambda group, _: sizes.append(len(group.workers))):
+        make("lda", client=adaptive).fit(themed)
+    assert (sizes[0], sizes[-1], is_released(adaptive)) == (1, 2, True)
+
+
+def test_it_grows_for_an_inference_of_many_short_tasks(adaptive, themed, tmp_path, monkeypatch):
+    model, encode, sizes = make("lda", threads=1).fit(themed), TopicEncoder.encode, []
+
+    def slowly(*arguments):
+        sizes.append(len(adaptive.cluster.scheduler.workers))
+        return time.sleep(0.05) or encode(*arguments)
+
+    monkeypatch.setattr(TopicEncoder, "encode", slowly)
+    monkeypatch.setattr(inference, "_ENTRIES", 500)
+    model.set_params(client=adaptive).infer(themed, tmp_path / "rows.csv")
+    assert (sizes[0], sizes[-1]) == (1, 2)
+
+
+def test_it_keeps_the_workers_of_a_table_until_that_is_closed(adaptive):
+    with oocore.ArrayTable(4, init=1, client=adaptive) as table:
+        time.sleep(0.5)
+        assert table.get().tolist() == [1] * 4
     assert is_released(adaptive)
 
 

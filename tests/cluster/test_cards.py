@@ -55,9 +55,9 @@ def test_word2vec_trains_a_replica_on_each_card(on_new_card, corpus, tmp_path):
     options = "--sample", 0, "--epochs", 3, "--lr", 0.05, "--partition-size", 500, "--merge-every", 1000
     model, said, events = train(on_new_card, 2, "word2vec", corpus, tmp_path / "model", *options)
     assert sorted(cards_by_process(events).values()) == [0, 1]
-    # Each card takes six or more partitions in each epoch. A self-test that was not cached may add a launch.
+    # Each card takes some of the partitions. A self-test that was not cached may add a launch.
     launches = Counter(launch["process"] for launch in events.of("launch", "train"))
-    assert min(launches.values()) >= 3 * 6
+    assert min(launches.values()) >= 6
     assert (model.device_, model._provenance["picked"]["replicas"], "share one GPU" in said) == ("cuda", 2, False)
     assert purity(model.wv) > 0.95
 
@@ -78,14 +78,34 @@ def test_lda_on_two_cards_matches_the_cpu_and_moves_only_the_tallys_filled_rows(
     assert len({copy["process"] for copy in large if copy["bytes"] == 4 * 180 * 48}) == 1
 
 
-def test_each_partition_goes_to_one_card_once_though_the_epochs_are_shuffled(on_new_card, corpus, tmp_path):
+def test_partitions_stay_on_their_cards_though_the_epochs_are_shuffled(on_new_card, corpus, tmp_path):
     options = "--topics", 37, "--epochs", 4, "--partition-size", 500, "--update", "online"
     model, _, events = train(on_new_card, 2, "lda", corpus, tmp_path / "model", *options)
     assert sorted(cards_by_process(events).values()) == [0, 1]
     # A partition's words and counts take about 1,000 bytes each, and the model's tables far more.
     copies = [copy["bytes"] for copy in events.of("upload") if not copy["pinned"] and 800 < copy["bytes"] < 1400]
     assert len(model.history_) == 4
-    assert len(copies) == 2 * 12
+    assert 2 * 12 <= len(copies) <= 2 * 2 * 12  # A card that falls free may take one of the other's.
+
+
+MIXED = """
+import os, sys, tempfile
+import oocore
+from tests.cluster.nodes import Nodes
+
+if __name__ == "__main__":
+    nodes = Nodes(tempfile.mkdtemp())
+    _, without = nodes.add_worker(), nodes.add_worker()
+    nodes.client.run(lambda: os.environ.update(CUDA_VISIBLE_DEVICES=""), workers=[without.address])
+    model = oocore.LDA(topics=37, epochs=2, partition_size=500, client=nodes.client).fit(sys.argv[1])
+    print(model.device_, without.address in {event["worker"] for _, event in nodes.client.get_events("oocore-loss")})
+    nodes.close()
+"""
+
+
+def test_a_worker_without_a_card_does_not_keep_the_others_off_theirs(on_new_card, corpus):
+    process, _ = on_new_card("python", "-c", MIXED, corpus.path)
+    assert (process.stdout.split(), "Only the workers with a GPU train" in process.stderr) == (["cuda", "False"], True)
 
 
 def test_more_processes_than_cards_train_with_a_warning(on_new_card, corpus, tmp_path):

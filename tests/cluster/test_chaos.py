@@ -1,4 +1,4 @@
-"""Workers are killed, frozen, retired and added at random, through a conversion and both models.
+"""Workers are killed, frozen, retired and added at random, through a conversion and every kind of training.
 
 `CHAOS_SEEDS=100 pytest tests/cluster/test_chaos.py` tries more seeds. A seed decides the events and their spacing, but
 not exactly where in the work each one falls.
@@ -27,7 +27,7 @@ def chaos(nodes, workers, generator):
     done, events = threading.Event(), []
 
     def disturb():
-        while len(events) < EVENTS_PER_JOB and not done.wait(generator.uniform(0.05, 1.2)):
+        while len(events) < EVENTS_PER_JOB and not done.wait(generator.uniform(0.05, 0.8)):
             events.append(event := generator.choice(["kill", "freeze", "retire", "add"]))
             if event != "add":
                 victim = workers.pop(generator.randrange(len(workers)))
@@ -50,21 +50,22 @@ def calm(tmp_path_factory, client):
     folder = tmp_path_factory.mktemp("calm")
     (folder / "text").write_text("\n".join(themed_documents(16_000)))
     corpus = oocore.convert_text(folder / "text", folder / "corpus", client=client)
-    return folder / "text", corpus, *(model(name, client=client).fit(corpus) for name in ("word2vec", "lda"))
+    return folder / "text", corpus, *(model(name, client=client).fit(corpus) for name in ("word2vec", "lda", "online"))
 
 
 def model(name, **options):
-    return make(name, partition_size=20_000, checkpoint_every=0.3, **options)
+    return make(name, partition_size=20_000, **options)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CHAOS_SEEDS", "1"))))
 def test_the_results_are_those_of_a_calm_cluster(calm, nodes, tmp_path, seed):
-    (text, calm_corpus, calm_vectors, calm_topics), generator = calm, random.Random(seed)
-    workers, options = [nodes.add_worker(), nodes.add_worker()], {"client": nodes.client, "worker_timeout": 3}
+    (text, calm_corpus, calm_vectors, calm_topics, calm_online), generator = calm, random.Random(seed)
+    workers, options = [nodes.add_worker() for _ in range(3)], {"client": nodes.client, "worker_timeout": 3}
     with chaos(nodes, workers, generator) as events:
         corpus = oocore.convert_text(text, tmp_path / "corpus", **options)
     assert (corpus.fingerprint, oocore.verify(corpus.path)) == (calm_corpus.fingerprint, []), events
 
+    options["checkpoint_every"] = generator.choice([0.3, 600])
     with chaos(nodes, workers, generator) as events:
         vectors = model("word2vec", replicas=generator.choice(["host", "worker"]), **options).fit(corpus)
     assert (examples(vectors), purity(vectors.wv)) == (examples(calm_vectors), 1), events
@@ -74,3 +75,7 @@ def test_the_results_are_those_of_a_calm_cluster(calm, nodes, tmp_path, seed):
         topics = model("lda", **options).fit(corpus)
     assert_same_history(topics, calm_topics, 1e-5)
     np.testing.assert_allclose(weights(topics), weights(calm_topics), atol=2e-3, err_msg=str(events))
+
+    with chaos(nodes, workers, generator) as events:
+        online = model("online", **options).fit(corpus)
+    assert online.history_[-1]["loss"] == pytest.approx(calm_online.history_[-1]["loss"], rel=0.02), events

@@ -8,7 +8,7 @@ import pytest
 from oocore import OocoreError, OocoreWarning
 from oocore.cluster.roster import Roster, Worker
 from oocore.tables.placement import Replica
-from oocore.training.membership import slow_replicas
+from oocore.training.stragglers import slow_replicas
 from tests.cluster import planting
 from tests.cluster.nodes import eventually
 from tests.runs import assert_same_history, during_epoch, examples, make, weights
@@ -193,6 +193,13 @@ def test_a_replica_that_would_hold_up_the_exchanges_is_set_aside_with_nothing_lo
     with pytest.warns(OocoreWarning, match=f"goes on without {slow.address}"):
         assert_is_sound(make("lda", client=cluster.client).fit(themed), "lda", calm)
     assert (cluster.repeated(), cluster.trained(slow)[-1][0] < 3) == (set(), True)
+
+
+def test_a_worker_that_gets_little_of_a_core_is_never_given_the_model(cluster, themed, calm):
+    _, slow = cluster.add_workers(2)
+    with slow.throttled(0.02), pytest.warns(OocoreWarning, match=f"goes on without {slow.address}"):
+        assert_is_sound(make("word2vec", client=cluster.client).fit(themed), "word2vec", calm)
+    assert cluster.trained(slow) == []
 
 
 @pytest.mark.parametrize(

@@ -26,10 +26,11 @@ def test_the_driver_does_report_the_spills_of_a_far_larger_kernel():
     assert main_kernel("lda-em", 2000).resources.local_bytes > 0
 
 
-@pytest.mark.parametrize("capability", [75, 80])
-def test_older_cards_spill_nothing_either(on_new_card, capability):
-    process, _ = on_new_card("--capability", capability, "python", "-m", "tests.cuda_compiling")
-    assert [kernel["local_bytes"] for kernel in json.loads(process.stdout).values()] == [0] * len(KERNELS)
+@pytest.mark.parametrize(("capability", "place"), [(75, 0), (80, 1)])
+def test_older_cards_spill_nothing_either(on_new_card, capability, place):
+    """Compiling is slow, so each card gets every kernel at one of its two sizes."""
+    process, _ = on_new_card("--capability", capability, "python", "-m", "tests.cuda_compiling", place)
+    assert [kernel["local_bytes"] for kernel in json.loads(process.stdout).values()] == [0] * len(SIZES)
 
 
 @pytest.mark.usefixtures("watch")
