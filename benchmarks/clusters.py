@@ -5,7 +5,6 @@ import statistics
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -43,24 +42,16 @@ def _in_turns(turns: int, *sides: Callable[[], float]) -> list[float]:
 
 def scaling(small: oocore.Corpus, large: oocore.Corpus, names: list[str], turns: int) -> Iterator[str]:
     start = partial(embedded_client, threads=1, memory_limit=2**33, dashboard=False)
-    with start(1) as one, start(1) as other, start(2) as two, ThreadPoolExecutor(2) as pool:
+    with start(1) as one, start(2) as two:
         for name in names:
             for client in (one, two):
                 _fit(name, client, small)
-
-            def side_by_side(name: str = name) -> float:
-                return statistics.mean(pool.map(partial(_fit, name, corpus=large), (one, other)))
-
             take_traffic(two)
             sides = [partial(_fit, name, one, large), partial(_fit, name, two, large)]
-            alone, both, *pair = _in_turns(turns, *sides, *[side_by_side] * (name == SEPARATE))
+            alone, both = _in_turns(turns, *sides)
             exchanges, sent, _ = take_traffic(two)
             traffic = (exchanges, f"{sent / turns:.0f}") if exchanges else ("", "")
             yield row(name, f"{alone:.1f}", f"{both:.1f}", f"{alone / both:.2f}x", *traffic)
-            for seconds in pair:
-                yield row(
-                    "two unrelated such runs at once", "", f"{seconds:.1f}", f"{2 * alone / seconds:.2f}x", "", ""
-                )
 
 
 def slow_link(small: oocore.Corpus, large: oocore.Corpus, folder: Path, names: list[str], turns: int) -> Iterator[str]:
@@ -120,7 +111,7 @@ def run() -> Iterator[str]:
         yield heading("Processes of one thread, dictionary x10", *columns)
         yield from scaling(small, large, list(JOBS), turns=3)
         yield heading("Two workers on a link of 1 Gbit/s", "job", "fast link s", "slow link s", "ratio")
-        yield from slow_link(small, large, folder, [SEPARATE, "LDA, online"], turns=3)
+        yield from slow_link(small, large, folder, [SEPARATE], turns=3)
         yield heading("A second worker at a tenth of the speed", "job", "alone s", "with it s", "ratio")
         yield from slow_worker(small, large, folder, list(JOBS), turns=3)
     yield heading(

@@ -17,7 +17,7 @@ from oocore.options import Work
 
 _USUAL_WAIT, _QUEUE_WAIT = 60, 3600
 """A session waits the first number of seconds for a worker, or the second if its cluster has asked for some."""
-_SECONDS_BETWEEN_NOTICES = 30
+_SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_NOTICES = 0.5, 30
 _PAUSE_SECONDS, _PAUSE_BYTES = 15, 2**25
 """A paused worker is stuck once its memory has stayed within such a range for this long, as nothing is spilled."""
 _USABLE = ("init", "running")
@@ -50,7 +50,7 @@ class _Standstills:
 class Roster:
     def __init__(self, client: Client, options: Work, progress: Progress, embedded: bool, in_process: bool) -> None:
         self._client, self._options, self._progress, self._embedded = client, options, progress, embedded
-        self._in_process = in_process
+        self._in_process, self._last_look = in_process, 0.0
         self._silences, self._pauses = _Standstills(), _Standstills()
         self._facts: dict[str, WorkerFacts] = {}
         self.usable: list[Worker] = []
@@ -62,13 +62,18 @@ class Roster:
         """The workers that can take new tasks. If there are none, this waits for one."""
         return self.look() or self._wait()
 
+    def refresh(self) -> None:
+        """Like `workers`, unless the last look is recent. Each takes a few milliseconds from the cores that train."""
+        if time.monotonic() - self._last_look >= _SECONDS_BETWEEN_LOOKS or not self.usable:
+            self.workers()
+
     def has(self, address: str) -> bool:
         """Whether a worker was there at the last look. It may have been paused or retiring."""
         return address in self._facts
 
     def look(self) -> list[Worker]:
         """Like `workers`, but it does not wait."""
-        self._facts = ask(self._client, dask_internals.list_workers(self._client))
+        self._facts, self._last_look = ask(self._client, dask_internals.list_workers(self._client)), time.monotonic()
         if not self._in_process:  # That worker cannot freeze without its client.
             self._remove_frozen()
             self._note_stuck()

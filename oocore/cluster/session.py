@@ -44,6 +44,10 @@ class TaskLostError(OocoreError):
         self.most_tries = most_tries
 
 
+class _AddressGoneError(Exception):
+    """A worker that was to be called has left the cluster."""
+
+
 @dataclass(eq=False)
 class Shared:
     """A large argument of many tasks. It goes to the workers once, and again if all that had it are lost."""
@@ -129,7 +133,7 @@ class Session:
         wait_for(self.client, dask_internals.wait_for_one(futures), partial(self._look, watch))
 
     def _look(self, watch: Watch | None) -> None:
-        self.workers()
+        self.roster.refresh()
         if watch:
             watch()
         self._check_not_stuck()
@@ -227,8 +231,17 @@ class Session:
         """Call a function on the event loops of all workers, or of some. Any that cannot be reached give no answer."""
         if addresses is not None and not addresses:
             return {}
+
+        def check_addresses() -> None:
+            self.workers()
+            if not all(map(self.roster.has, addresses or [])):
+                raise _AddressGoneError
+
         running = self.client.run(function, workers=addresses, on_error="return", asynchronous=True)
-        answers = wait_for(self.client, running, self.workers)
+        try:
+            answers = wait_for(self.client, running, check_addresses)
+        except _AddressGoneError:  # Dask would spend half a minute dialling a worker that has gone.
+            return self.on_all(function, list(filter(self.roster.has, addresses or [])))
         for answer in answers.values():
             if isinstance(answer, OocoreError):
                 raise answer

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -31,12 +32,16 @@ class _Table:
             None if init is None else self._values(np.full(self.shape, init) if np.isscalar(init) else init, shape[0])
         )
         client, session = client or current_client(), None
-        if client is not None:
-            session = Session(client, Work())
-            session.check_scheduler_version()
-            session.workers()
-            session.check_worker_versions()
-        self._rows = Sharded((self.shape[0], int(np.prod(self.shape[1:]))), session)
+        with ExitStack() as on_failure:
+            if client is not None:
+                session = Session(client, Work())
+                session.check_scheduler_version()
+                session.hold.take()
+                on_failure.callback(session.hold.release)
+                session.workers()
+                session.check_worker_versions()
+            self._rows = Sharded((self.shape[0], int(np.prod(self.shape[1:]))), session)
+            on_failure.pop_all()
         if start is not None:
             self._rows.add(np.arange(len(start)), start, sync=True)
 

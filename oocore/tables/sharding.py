@@ -74,7 +74,7 @@ class Sharded:
     """Row r lies in shard r % shards, so that the first rows, which are often the busiest, are spread."""
 
     def __init__(self, shape: tuple[int, int], session: Session | None) -> None:
-        """Without a session, the rows stay in this process. With one, its workers are held until `close`."""
+        """Without a session, the rows stay in this process. Otherwise `close` releases its hold on the workers."""
         (rows, self.columns), self.name, self._session = shape, uuid.uuid4().hex, session
         self._owners = [worker.address for worker in session.workers()[:rows]] if session else [""]
         for shard, owner in enumerate(self._owners):
@@ -83,8 +83,6 @@ class Sharded:
                 shards.create(*arguments)
             else:
                 session.on_one(owner, shards.create, *arguments)
-        if session:
-            session.hold.take()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_session": None}

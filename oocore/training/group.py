@@ -193,7 +193,7 @@ class WorkerGroup(Generic[WorkerType]):
         except ModelLostError as error:
             self._restarted.add(str(error))
             raise
-        done = set(awaited)
+        done, self.seconds_whole = set(awaited), time.monotonic() - self._began
         self._under_way = [future for future in self._under_way if future not in done]
         return results
 

@@ -16,7 +16,7 @@ from oocore.training.replicas import Replicas
 from oocore.training.schedule import CheckpointTimer, EpochSchedule, Round
 from oocore.training.worker import AttemptLostError
 
-_SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_BETWEEN_LOOKS = 1.0
 
 
 class RegroupError(Exception):

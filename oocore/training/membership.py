@@ -56,7 +56,12 @@ class Membership:
             return True
         if not at_checkpoint and time.monotonic() < self._newcomers_from:
             return False
-        staying = [worker for worker in self._session.roster.look() if worker.address not in retiring]
+        roster = self._session.roster
+        if at_checkpoint:
+            roster.look()
+        else:
+            roster.refresh()
+        staying = [worker for worker in roster.usable if worker.address not in retiring]
         return any(worker.address not in members for worker in self._fast_enough(self._device.suitable(staying)))
 
     def ask_for_workers(self, workers: Sequence[Worker], entries_left: float, partitions_at_once: int) -> None:

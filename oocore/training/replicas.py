@@ -51,8 +51,9 @@ class Replicas(Generic[WorkerType]):
 
         They send only some of the rows, so an epoch must still end with `exchange`.
         """
-        if len(self.placement) == 1:
+        if len(self.placement) == 1 or not round.visits:
             return Merges()
+        every = max(every, len(self.placement) * round.entries // len(round.visits))  # Each replica gets a partition.
         last = round.entries - every // 2 if round.closes_epoch else round.entries
         return Merges(list(range(every - round.entries_done % every, last + 1, every)), self._leaders)
 

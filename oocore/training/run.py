@@ -29,8 +29,8 @@ from oocore.training.schedule import CheckpointTimer
 from oocore.training.worker import AttemptLostError
 from oocore_kernels.arrays import Array
 
-_CHECKPOINTS_PER_LIFE = 4
-"""After an attempt is lost, the next writes its first checkpoint this many times sooner than that one lasted."""
+_CHECKPOINTS_PER_LIFE, _SHORTEST_INTERVAL = 4, 0.1
+"""After an attempt is lost, the next aims at this many checkpoints in such a time, and at more if it is lost too."""
 _MOST_FAILURES = 5
 """The run stops when this many attempts in a row are lost without reaching a checkpoint."""
 
@@ -92,14 +92,11 @@ class Run:
                 if failures >= _MOST_FAILURES:
                     raise OocoreError(f"{error} That is {failures} times without progress, so the run stops.") from None
                 warn(f"{error} Going back to the last checkpoint.")
-                first_interval = group.seconds_whole / _CHECKPOINTS_PER_LIFE
+                first_interval = max(group.seconds_whole / _CHECKPOINTS_PER_LIFE**failures, _SHORTEST_INTERVAL)
                 group.stop()
 
     def _attempt(
-        self,
-        algorithm: Algorithm[WorkerType],
-        group: WorkerGroup[WorkerType],
-        first_interval: float,
+        self, algorithm: Algorithm[WorkerType], group: WorkerGroup[WorkerType], first_interval: float
     ) -> Trained:
         """Install the latest checkpoint on a group, and train from there."""
         plan, checkpoints = algorithm.plan, self._checkpoints

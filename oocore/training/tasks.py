@@ -21,6 +21,7 @@ from oocore.cluster.account import Timing
 from oocore.cluster.ledger import WorkerLedger
 from oocore.cluster.worker_state import state_on, worker_state
 from oocore.errors import OocoreError
+from oocore.tables.accumulators import ExchangeBrokenError
 from oocore.tables.exchange import Exchange, Standing, Turn
 from oocore.training.claims import ClaimedVisits, GivenVisits, Pace, VisitSource
 from oocore.training.schedule import Visit
@@ -41,6 +42,10 @@ class RoundStoppedError(OocoreError):
 
 class ModelLostError(RoundStoppedError):
     """The worker whose address is the message has been restarted, and no longer has the model."""
+
+
+def _is_stoppage(error: Exception) -> bool:
+    return isinstance(error, RoundStoppedError | ExchangeBrokenError)
 
 
 class TrainingTask(NamedTuple):
@@ -75,6 +80,8 @@ class InstalledModel:
         self.ledger, self.pace = WorkerLedger(self._worker, session, attempt), Pace()
         self._exchange: Exchange | None = None
         self.round = _RoundOnWorker(0)
+        self._fault: Exception | None = None
+        """A task failed with this, and may have left the tables half changed."""
         self._last_stopped_round, self._busy_tasks, self._changed = -1, 0, threading.Condition()
 
     def open_exchange(self, threads: int) -> None:
@@ -104,9 +111,8 @@ class InstalledModel:
 
     def check(self, round: int) -> None:
         """Raise unless this round is to go on."""
-        if self.round.error and self.round.number == round:
-            raise RoundStoppedError
-        if round <= self._last_stopped_round or self._state.closed or self._state.model is not self:
+        has_failed = self.round.error and self.round.number == round
+        if has_failed or round <= self._last_stopped_round or self._state.closed or self._state.model is not self:
             raise RoundStoppedError
 
     def wait(self, round: int, future: concurrent.futures.Future[Result]) -> Result:
@@ -136,6 +142,9 @@ class InstalledModel:
             self._busy_tasks += 1
         try:
             yield
+        except Exception as error:
+            self._fault = self._fault or (None if _is_stoppage(error) else error)
+            raise
         finally:
             with self._changed:
                 self._busy_tasks -= 1
@@ -147,8 +156,11 @@ class InstalledModel:
             self._exchange.accumulators.give_up(turn)
 
     def halt(self) -> Standing | None:
+        """The client does not look at a stopped round's tasks, so this raises any error of theirs."""
         with self._changed:
             self._changed.wait_for(lambda: not self._busy_tasks)
+        if self._fault:
+            raise self._fault
         return self._exchange.halt() if self._exchange else None
 
 
@@ -203,7 +215,8 @@ def train_partitions(attempt: int, task: TrainingTask) -> None:
             try:
                 work()
             except Exception as error:
-                round.error = round.error or error
+                if round.error is None or not _is_stoppage(error):
+                    round.error = error
 
         with concurrent.futures.ThreadPoolExecutor(1) as background:
             if task.merges:

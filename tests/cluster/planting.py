@@ -92,8 +92,13 @@ def die_writing_a_checkpoint():
     replicas.read_tables = lambda *_: die()
 
 
-def diverge():
+def diverge(after_seconds=0):
+    """Make the first partition fail, and no other."""
+    train = Word2VecWorker.train
+
     def fail(worker, *_):
+        Word2VecWorker.train = train
+        time.sleep(after_seconds)
         raise worker.divergence_error()
 
     Word2VecWorker.train = fail

@@ -1,5 +1,6 @@
 """Workers that die, retire, join and lag while a model trains. All are real processes."""
 
+import time
 from collections import Counter
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from oocore import OocoreError, OocoreWarning
 from oocore.cluster.roster import Roster, Worker
 from oocore.tables.placement import Replica
+from oocore.training.replicas import Replicas
 from oocore.training.stragglers import slow_replicas
 from tests.cluster import planting
 from tests.cluster.nodes import eventually
@@ -216,6 +218,20 @@ def test_workers_that_cannot_reach_each_other_are_an_error(cluster, themed):
     cluster.plant(cluster.add_workers(2)[0], planting.cut_off_from_other_workers)
     with pytest.raises(OocoreError, match=r"cannot reach the worker .* 5 times in a row"):
         make("lda", client=cluster.client).fit(themed)
+
+
+def test_an_error_is_not_lost_with_a_round_that_is_stopped_for_another_reason(cluster, themed):
+    failing, victim = cluster.add_workers(2)
+    cluster.plant(failing, planting.diverge, 1.5)
+    with during_epoch(0, lambda: time.sleep(0.3) or victim.kill()), pytest.raises(OocoreError, match="diverged"):
+        make("word2vec", client=cluster.client).fit(themed)
+
+
+def test_merges_are_no_closer_than_a_partition_for_each_replica(themed, processes, monkeypatch):
+    marks, merges = [], Replicas.merges
+    monkeypatch.setattr(Replicas, "merges", lambda *arguments: marks.append(merges(*arguments)) or marks[-1])
+    make("word2vec", client=processes, replicas="worker", merge_every=1, epochs=1).fit(themed)
+    assert [one.marks for one in marks] == [list(range(3000, 36_000, 3000))]
 
 
 def test_an_error_on_one_replica_ends_the_run_though_the_others_wait_for_it(cluster, themed):

@@ -2,16 +2,25 @@
 
 import os
 import time
+from concurrent.futures import Future
 from functools import partial
 
 import numpy as np
 import pytest
+from distributed import get_worker
 
 import oocore
 from oocore import OocoreError, OocoreWarning
-from oocore.models.word2vec.worker import Word2VecWorker
+from oocore.cluster.connecting import connect
+from oocore.models.word2vec.algorithm import declare_tables
+from oocore.models.word2vec.options import Word2VecOptions
+from oocore.models.word2vec.worker import Word2VecSetup, Word2VecWorker
+from oocore.options import Work
 from oocore.tables import shared_memory
+from oocore.tables.exchange import Exchange, Turn
+from oocore.tables.local import LocalTables, block_size
 from oocore.training.replicas import read_tables
+from oocore_kernels.arrays import aligned_bytes
 from tests.runs import before_each_round, examples, make
 from tests.samples import purity
 
@@ -153,3 +162,27 @@ def test_the_predicted_memory_covers_what_a_worker_allocates(convert, processes,
     processes.run(start_tracing)
     model.fit(corpus)
     assert 0.7 * predicted[0] < max(processes.run(traced_peak).values()) < 1.1 * predicted[0]
+
+
+def test_merges_in_the_background_carry_frequent_rows_each_time_and_rare_ones_in_turn(convert, client, device):
+    """A replica merges with itself, so its base shows which rows have been sent."""
+    corpus = convert(" ".join(f"w{number}" for number in range(2000) for _ in range(2 if number < 1000 else 1)))
+
+    def merge_twice():
+        options, counts = Word2VecOptions(dim=100), corpus.word_counts.astype(float)
+        setup = Word2VecSetup(corpus._store, options, device, np.arange(2000), counts, None, None, None)
+        declared = declare_tables(setup)
+        model = setup.make_worker(LocalTables(declared, 1, aligned_bytes(block_size(declared))), 1)
+        exchange, merged = Exchange(model, get_worker(), "test", threads=2), []
+        with model.changing_rows({table: [slice(0, table.rows)] for table in declared}):
+            model.tables["vectors"][:, 0] = np.arange(1, 2001)
+        model.tables["vectors"][:, 0] *= device == "cpu"  # A card's own copy must be the one that counts.
+        for number in (1, 2):
+            exchange.run(Turn(number, [get_worker().address], whole=False), Future.result)
+            merged.append(exchange._bases[declared[0]][:, 0].copy())
+        return *merged, read_tables(model, declared)["vectors"][:, 0].copy()
+
+    with connect(Work(client=client)) as session:
+        [(first, second, trained)] = session.results([session.submit(merge_twice)])
+    np.testing.assert_allclose(first, np.arange(1, 2001) * (np.arange(2000) < 1500), rtol=1e-5)
+    np.testing.assert_allclose([second, trained], [np.arange(1, 2001)] * 2, rtol=1e-5)
