@@ -57,17 +57,17 @@ def test_it_grows_while_a_model_has_enough_work_left(adaptive, themed, monkeypat
     assert (sizes[0], sizes[-1], is_released(adaptive)) == (1, 2, True)
 
 
-def test_it_grows_for_an_inference_of_many_short_tasks(adaptive, themed, tmp_path, monkeypatch):
-    model, encode, sizes = make("lda", threads=1).fit(themed), TopicEncoder.encode, []
+def test_an_inference_asks_for_workers_for_the_tasks_that_it_has_not_started(adaptive, themed, tmp_path, monkeypatch):
+    model, encode, wanted = make("lda", threads=1).fit(themed), TopicEncoder.encode, []
 
     def slowly(*arguments):
-        sizes.append(len(adaptive.cluster.scheduler.workers))
+        wanted.append(adaptive.cluster.scheduler.plugins["oocore-holding"]._workers_wanted(target_seconds=0.1))
         return time.sleep(0.05) or encode(*arguments)
 
     monkeypatch.setattr(TopicEncoder, "encode", slowly)
-    monkeypatch.setattr(inference, "_ENTRIES", 500)
+    monkeypatch.setattr(inference, "_ENTRIES", 300)
     model.set_params(client=adaptive).infer(themed, tmp_path / "rows.csv")
-    assert (sizes[0], sizes[-1]) == (1, 2)
+    assert (wanted[0], max(wanted) > 2) == (0, True)
 
 
 def test_it_keeps_the_workers_of_a_table_until_that_is_closed(adaptive):
