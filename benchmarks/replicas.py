@@ -1,6 +1,7 @@
 """word2vec's quality on several replicas. They are workers in one process, which changes nothing that they compute."""
 
 from collections.abc import Iterator, Sequence
+from unittest.mock import patch
 
 import oocore
 from benchmarks import corpora
@@ -10,11 +11,13 @@ from benchmarks.traffic import take_traffic
 from benchmarks.word2vec import MODES
 from oocore.cluster.embedded import embedded_client
 from oocore.cluster.ledger import LedgerPlugin
+from oocore.training import stragglers
 
 
 def rows(corpus: oocore.Corpus, count: int, modes: Sequence[str], seeds: Sequence[int]) -> Iterator[str]:
     """The quality is the mean over the seeds. The busiest replica's share shows that none did the others' work."""
-    with embedded_client(1, 1, 2**33, False) as client:
+    # So many workers get uneven shares of one process, and none may be set aside for that.
+    with embedded_client(1, 1, 2**33, False) as client, patch.object(stragglers, "_SLOW_PACE", 0):
         client.cluster.scale(count)
         client.wait_for_workers(count)
         for mode in modes:

@@ -18,6 +18,8 @@ Its part in each install, exchange and update then holds up the others. Slow rep
 they give more than the second share of the speed.
 """
 _MINUTES_ASIDE = 5
+_SECONDS_TO_PROVE = 10
+"""A replica must stay slow for this long, because it also slows down while a kernel is compiled beside it."""
 _PROBE_SECONDS = 0.2
 """This spans two periods of a cgroup's quota."""
 
@@ -48,6 +50,7 @@ async def _probe() -> float:
 class Stragglers:
     def __init__(self, session: Session) -> None:
         self._session, self._screened = session, set[str]()
+        self._slow_since: dict[str, float] = {}
         self._until: dict[str, float] = {}
 
     @property
@@ -69,8 +72,11 @@ class Stragglers:
     def judge(self, placement: Sequence[Replica], paces: Mapping[str, float]) -> bool:
         """Set aside any replicas that have proved slow in training, and return whether there were any."""
         slow = [worker.address for replica in slow_replicas(placement, paces) for worker in replica.workers]
-        self._put_aside(slow)
-        return bool(slow)
+        now = time.monotonic()
+        self._slow_since = {address: self._slow_since.get(address, now) for address in slow}
+        proved = [address for address, since in self._slow_since.items() if now - since >= _SECONDS_TO_PROVE]
+        self._put_aside(proved)
+        return bool(proved)
 
     def _put_aside(self, addresses: Collection[str]) -> None:
         self._screened.difference_update(addresses)

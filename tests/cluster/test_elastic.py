@@ -190,7 +190,8 @@ def test_work_goes_to_whoever_is_free(cluster, themed, calm):
     assert 0 < len(cluster.trained(slow)) < len(cluster.trained(fast)) / 2
 
 
-def test_a_replica_that_would_hold_up_the_exchanges_is_set_aside_with_nothing_lost(cluster, themed, calm):
+def test_a_replica_that_would_hold_up_the_exchanges_is_set_aside_with_nothing_lost(cluster, themed, calm, monkeypatch):
+    monkeypatch.setattr("oocore.training.stragglers._SECONDS_TO_PROVE", 0)
     _, [slow] = cluster.add_workers(1, seconds=0.02), cluster.add_workers(1, seconds=0.5)
     with pytest.warns(OocoreWarning, match=f"goes on without {slow.address}"):
         assert_is_sound(make("lda", client=cluster.client).fit(themed), "lda", calm)
