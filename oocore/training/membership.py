@@ -14,7 +14,7 @@ from oocore.training.stragglers import Stragglers
 _TRAINING_PER_INSTALL = 2
 """Within an epoch, an attempt takes no new workers until it has lasted this many times as long as its install."""
 _MOST_WORKERS_ASKED_FOR = 32
-"""The quality of word2vec has been measured on up to this many replicas."""
+"""word2vec's default number of merges is meant for up to this many replicas."""
 
 
 class Membership:

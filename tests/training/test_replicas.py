@@ -19,7 +19,7 @@ from oocore.options import Work
 from oocore.tables import shared_memory
 from oocore.tables.exchange import Exchange, Turn
 from oocore.tables.local import LocalTables, block_size
-from oocore.training.replicas import read_tables
+from oocore.training.replicas import Replicas, read_tables
 from oocore_kernels.arrays import aligned_bytes
 from tests.runs import before_each_round, examples, make
 from tests.samples import purity
@@ -186,3 +186,16 @@ def test_merges_in_the_background_carry_frequent_rows_each_time_and_rare_ones_in
         [(first, second, trained)] = session.results([session.submit(merge_twice)])
     np.testing.assert_allclose(first, np.arange(1, 2001) * (np.arange(2000) < 1500), rtol=1e-5)
     np.testing.assert_allclose([second, trained], [np.arange(1, 2001)] * 2, rtol=1e-5)
+
+
+def test_online_updates_on_several_workers_are_late_once_the_topics_have_settled(themed, processes, monkeypatch):
+    late, exchange = [], Replicas.exchange
+
+    def noted(replicas, **options):
+        late.append(options["late"])
+        return exchange(replicas, **options)
+
+    monkeypatch.setattr(Replicas, "exchange", noted)
+    model, alone = (make("online", epochs=2, **where).fit(themed) for where in [{"client": processes}, {"threads": 1}])
+    assert late == [False] * 8 + [True] * 7 + [False] * 17
+    assert model.history_[-1]["loss"] == pytest.approx(alone.history_[-1]["loss"], rel=0.02)

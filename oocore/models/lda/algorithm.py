@@ -75,12 +75,12 @@ class LDAAlgorithm(Algorithm[LDAWorker]):
     def train_round(self, round: Round, group: WorkerGroup[LDAWorker], replicas: Replicas[LDAWorker]) -> None:
         trained = group.train(round)
         if round.closes_epoch or (self._setup.online and not round.cut_short):
-            replicas.exchange(
-                after=trained, update=LDAWorker.update_topics, late=self._setup.online and self._may_be_late(round)
-            )
+            replicas.exchange(after=trained, update=LDAWorker.update_topics, late=self._may_be_late(round))
 
     def _may_be_late(self, round: Round) -> bool:
         """Whether the next round may train on the topics as they are, while this one's statistics travel."""
+        if not self._picked.get("late_updates"):
+            return False
         settled = round.epoch > 0 or round.entries_done >= _UPDATES_BEFORE_LATE * self._picked["update_every"]
         return settled and not round.closes_epoch
 

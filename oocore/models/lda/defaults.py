@@ -44,6 +44,8 @@ def pick(options: Options, entries: int, words: int, threads: int, workers: int,
         for_the_update = _ENTRIES_PER_WORD * words * (2 * workers if workers > 1 else 1)
         worthwhile = max(_FEWEST_ENTRIES_PER_UPDATE[device], for_the_update, _ENTRIES_PER_THREAD * threads)
         update_every = max(min(worthwhile, entries // _FEWEST_UPDATES_PER_EPOCH), 1)
+        if workers > 1:
+            picked["late_updates"] = True
         auto_size = min(max(update_every // (_PARTITIONS_PER_THREAD * threads), 1), largest)
     else:
         # Each thread gets the same number of partitions, so that all end together.
