@@ -101,11 +101,12 @@ class Session:
         return self.client.submit(task, *inputs, *after, key=key, workers=[on.address] if on else None)
 
     def send(self, value: Result, addresses: list[str] | None = None) -> Future[Result]:
-        """Send a large value to all workers, or to some. Dask cannot get it back if all that have it are lost."""
+        """Send a large value to one of the workers, from which tasks fetch it. It is gone if all that have it are lost.
+
+        It is not broadcast, because Dask would try for ever to copy it to a worker that died meanwhile.
+        """
         self.workers()
-        sending = self.client.scatter(
-            [value], addresses, hash=False, broadcast=True, direct=self.in_process, asynchronous=True
-        )
+        sending = self.client.scatter([value], addresses, hash=False, direct=self.in_process, asynchronous=True)
         try:
             [future] = wait_for(self.client, sending, self.workers)
         except (OSError, KeyError, ValueError, AssertionError) as error:  # Which one depends on when the worker left.
