@@ -1,5 +1,6 @@
 """word2vec's quality on several replicas. They are workers in one process, which changes nothing that they compute."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from unittest.mock import patch
 
@@ -33,6 +34,7 @@ def rows(corpus: oocore.Corpus, count: int, modes: Sequence[str], seeds: Sequenc
 
 
 def run() -> Iterator[str]:
+    gc.set_threshold(200_000, 50, 100)  # With so many workers in one process, collecting would take half the time.
     with scratch() as folder:
         corpus, modes = oocore.convert_text(corpora.dictionary(), folder / "corpus"), list(MODES)[:4]
         columns = "mode", "replicas", "busiest", "merges", "MB sent", "MB received", "quality"

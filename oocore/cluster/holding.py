@@ -39,7 +39,6 @@ class HoldingPlugin(SchedulerPlugin):
     idempotent = True
 
     def start(self, scheduler: Any) -> None:  # type: ignore[override]
-        self._scheduler = scheduler
         self.demands: dict[tuple[str, str], _Demand] = {}
         """The key is the client and its hold."""
         self._retiring: set[str] = set()

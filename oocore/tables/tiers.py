@@ -8,9 +8,9 @@ import numpy as np
 
 from oocore_kernels.arrays import Array
 
-CYCLE = 16
+CYCLE = 32
 """Any run of this many exchanges sends every row."""
-_ROWS_IN_FIRST_TIER = 1000
+_ROWS_IN_FIRST_TIER = 750
 """Each further tier doubles the number of rows so far. By Zipf's law, its rows are then used half as often."""
 _MOST_SPANS = 32
 """A card is asked for no more separate copies than this."""

@@ -32,7 +32,7 @@ _GPU_PARTITION = 2**22
 _SMALLEST_BETWEEN_MERGES = 2**10
 """Partitions shrink so that each thread gets one between two merges, but not below this."""
 
-_MERGES_PER_OTHER_REPLICA, _MOST_MERGES = 36, 400
+_MERGES_PER_OTHER_REPLICA, _MOST_MERGES = 58, 400
 """A run needs this many merges for about the quality of one replica."""
 _SHORTEST_INTERVAL, _LONG_INTERVAL = 2**11, 2**21
 """Merges are never fewer tokens apart than the first. They are further apart than the second only to save time."""
