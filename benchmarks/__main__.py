@@ -8,6 +8,7 @@ from benchmarks.corpora import FOLDER
 SUITES = (
     "commands",
     "conversion",
+    "tables",
     "word2vec",
     "lda",
     "memory",

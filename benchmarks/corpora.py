@@ -1,6 +1,7 @@
 """The benchmark corpora, built once under build/bench."""
 
 import gzip
+import json
 import random
 import re
 import string
@@ -10,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import wraps
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -122,6 +124,50 @@ def accented(path: Path) -> None:
 def cyrillic(path: Path) -> None:
     letters = {ord("a") + place: 0x430 + place for place in range(26)}
     _retyped(path, lambda word: word.translate(letters))
+
+
+def _table(rows: list[str], copies: int) -> Any:
+    import pyarrow
+
+    return pyarrow.table({"id": [f"doc{number}" for number in range(copies * len(rows))], "text": rows * copies})
+
+
+def _write_table(path: Path, table: Any) -> None:
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    if path.suffix == ".csv":
+        pyarrow.csv.write_csv(table, path)
+    elif path.suffix == ".parquet":
+        pyarrow.parquet.write_table(table, path, row_group_size=2**17)
+    else:
+        with open(path, "w") as file:
+            file.writelines(json.dumps(row) + "\n" for batch in table.to_batches(2**16) for row in batch.to_pylist())
+
+
+def documents_as(extension: str) -> Path:
+    """The documents of `dictionary_x10` as a table, with an id for each."""
+    write = built(f"documents.{extension}")
+    return write(lambda path: _write_table(path, _table(dictionary().read_text().splitlines(), 10)))()
+
+
+def short_rows(extension: str) -> Path:
+    """The dictionary cut into rows of four words, three times over, with an id for each row."""
+
+    def write(path: Path) -> None:
+        words = dictionary().read_text().split()
+        _write_table(path, _table([" ".join(words[at : at + 4]) for at in range(0, len(words), 4)], 3))
+
+    return built(f"short-rows.{extension}")(write)()
+
+
+@built("small-files")
+def small_files(path: Path) -> None:
+    """The dictionary in files of five entries, a thousand to a folder."""
+    lines = dictionary().read_text().splitlines(keepends=True)
+    for number, at in enumerate(range(0, len(lines), 5)):
+        (folder := path / f"{number // 1000:02}").mkdir(parents=True, exist_ok=True)
+        (folder / f"{number:05}.txt").write_text("".join(lines[at : at + 5]))
 
 
 def planted_pools(words: int, topics: int) -> np.ndarray:

@@ -1,12 +1,28 @@
 """What oocore raises and warns."""
 
+import re
 import warnings
 from importlib import import_module
 from typing import Any
 
+_CREDENTIALS = re.compile(
+    r"""(?:(?<=http://)|(?<=https://)) [^/\s]* @       # On the web a name alone may be a token.
+    | (?<=://) [^/\s:@]* : (?!:|\d+/) (?: [^/\s]* | [^\s@]* ) @""",
+    re.VERBOSE,
+)
+_QUERY = re.compile(r"""(https?://[^\s?]*)\?[^\s'"]*|(\w://[^\s?]*)\?[^\s/=]*=[^\s'"]*""")
+
+
+def redacted(text: str) -> str:
+    """The text with its URLs cut down to what is no secret: they lose their passwords and their queries."""
+    return _QUERY.sub(r"\1\2", _CREDENTIALS.sub("", text)) if "://" in text else text
+
 
 class OocoreError(Exception):
     """Bad input, bad options or a damaged store. The message says where, and what to do."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(redacted(each) if isinstance(each, str) else each for each in args))
 
 
 class OocoreWarning(UserWarning):
@@ -28,6 +44,10 @@ class MissingFileError(OocoreError):
     """There is no file or folder at a path."""
 
 
+class DeniedError(OocoreError):
+    """A remote system does not let these credentials do what was asked."""
+
+
 class NotFittedError(OocoreError, AttributeError):
     """A model was used before `fit`."""
 
@@ -37,10 +57,10 @@ class DivergenceError(OocoreError):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, OocoreWarning, stacklevel=2)
+    warnings.warn(redacted(message), OocoreWarning, stacklevel=2)
 
 
-EXTRAS = {"gensim": "gensim>=4.4", "hdf5": "h5py>=3.11", "s3": "s3fs>=2025.3", "parquet": "pyarrow>=16"}
+EXTRAS = {"gensim": "gensim>=4.4", "hdf5": "h5py>=3.11", "s3": "s3fs>=2025.3", "http": "aiohttp>=3.10"}
 """The package that each extra installs. Hints name the package, because oocore itself is on no package index."""
 
 

@@ -134,6 +134,7 @@ class Tokenizing(Output):
     vocab_from: Any = option(
         None, "Use the vocabulary and tokenizer of a corpus or model.", str, metavar="PATH", also=object
     )
+    parse_lists: bool = option(False, "Take a text such as ['a', 'b'] for a list of tokens.", bool)
     skip_bad_records: bool = option(False, "Count bad records and keep them as empty documents.", bool)
 
 
@@ -143,12 +144,18 @@ class TextFiles(Tokenizing):
 
     format: str = choice(
         "lines: a document a line. files: a document a file.",
-        *["auto", "lines", "files", "jsonl", "csv", "tsv", "parquet"],
+        *["auto", "lines", "files", "jsonl", "json", "csv", "tsv", "parquet"],
     )
     column: str | Sequence[str] = option((), "The column or field with the text. Repeat to join several.", list)
     id_column: str | None = option(None, "The column or field with each document's id.", str, metavar="NAME")
     header: bool = option(True, "CSV and TSV name their columns. If not, the names are 1, 2, ...", bool)
-    quoting: str = choice("Whether quotation marks enclose CSV and TSV fields.", "auto", "on", "off")
+    separator: str | None = option(None, "What parts CSV fields.  [default: found]", str, metavar="CHARACTER|tab|none")
+    skip_rows: int | None = option(None, "Rows to pass over at the start of each CSV or TSV file.", int)
+    quoting: str = choice(
+        "Whether quotation marks enclose CSV and TSV fields. backslash: with Spark's escapes.",
+        *["auto", "on", "off", "backslash"],
+    )
+    line_ends: str = choice("lf: only a line feed ends a line. any: so does a carriage return.", "auto", "lf", "any")
     encoding: str | None = option(None, "[default: UTF-8, or what a byte-order mark says]", str, metavar="NAME")
     encoding_errors: str = choice("What to do with bytes that are not in the encoding.", "strict", "replace")
 
@@ -158,7 +165,11 @@ class BowFiles(Output):
     vocab: PathLike | Iterable[str] | None = option(
         None, "One word a line.  [default: found beside the input]", str, metavar="FILE", also=Iterable
     )
+    vocab_column: int | str | None = option(
+        None, "The vocabulary's column of words, from 1. line: each whole line.  [default: found]", int, "line", least=1
+    )
     format: str = choice("The input's format.", "auto", "uci", "mm", "ldac", "cusim")
+    transpose: bool = option(False, "The rows of a UCI or Matrix Market file are words, not documents.", bool)
     encoding: str | None = option(None, "The vocabulary's encoding.  [default: UTF-8]", str, metavar="NAME")
 
 

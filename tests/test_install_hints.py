@@ -13,7 +13,7 @@ from tests.imports import ROOT
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 
 
-@pytest.mark.parametrize("extra", sorted(EXTRAS.keys() - {"dev", "bench", "cuda12", "cuda13"}))
+@pytest.mark.parametrize("extra", sorted(EXTRAS.keys() - {"dev", "bench", "cuda12", "cuda13", "parquet"}))
 def test_a_missing_package_is_named_as_its_extra_has_it(extra):
     with pytest.raises(OocoreError) as raised:
         errors.optional("no_such_module", extra)

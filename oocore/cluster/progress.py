@@ -10,6 +10,8 @@ from rich import progress as bars
 from rich.console import Console
 from rich.table import Column
 
+from oocore.errors import redacted
+
 Update = Callable[[float, str], None]
 """Takes the work done so far, and a note to show beside it."""
 
@@ -27,7 +29,7 @@ class Progress:
 
     def say(self, message: str) -> None:
         if self.shown:
-            print(message, file=sys.stderr, flush=True)
+            print(redacted(message), file=sys.stderr, flush=True)
 
     @contextmanager
     def bar(self, title: str, total: float | None, unit: str, done: float = 0) -> Iterator[Update]:

@@ -92,13 +92,22 @@ class Session:
         Constant arguments belong in a `partial`, where Dask leaves them be. The dashboard shows the function's name,
         unless another is given.
         """
-        title = (name or _name_of(function)).strip("_").replace("_", "-")
-        key = f"{title}-{self.id[:_KEY_DIGITS]}{uuid.uuid4().hex[_KEY_DIGITS:]}"
-        task = partial(run_task, self.id, function, len(inputs))
-        if any(isinstance(value, Delayed) for value in inputs):
-            future: Future[Result] = self.client.compute(dask.delayed(task)(*inputs, dask_key_name=key))
-            return future
+        task, key = partial(run_task, self.id, function, len(inputs)), self._key(name or _name_of(function))
         return self.client.submit(task, *inputs, *after, key=key, workers=[on.address] if on else None)
+
+    def _key(self, name: str) -> str:
+        return f"{name.strip('_').replace('_', '-')}-{self.id[:_KEY_DIGITS]}{uuid.uuid4().hex[_KEY_DIGITS:]}"
+
+    def map_lazy(self, function: Callable[[Any], Result], items: Sequence[Delayed]) -> Iterator[Result]:
+        """Yield `function(item)` for each lazy item, in order. They go as one graph, so what they share runs once."""
+        task = dask.delayed(partial(run_task, self.id, function, 1))
+
+        def submit(some: Sequence[Delayed]) -> list[Future[Result]]:
+            return list(self.client.compute([task(item, dask_key_name=self._key(_name_of(function))) for item in some]))
+
+        self.workers()
+        for item, future in zip(items, submit(items), strict=True):
+            yield self._result_with_retries(lambda item=item: submit([item])[0], future)  # type: ignore[misc]
 
     def send(self, value: Result, addresses: list[str] | None = None) -> Future[Result]:
         """Send a large value to one of the workers, from which tasks fetch it. It is gone if all that have it are lost.
@@ -146,7 +155,7 @@ class Session:
             if any(f"-{self.id[:_KEY_DIGITS]}" in str(key) for key in held.get(address, ())):
                 raise ClusterGoneError(f"{figures} It has tasks of this job. Give it more memory, or retire it.")
 
-    def start(self, function: Callable[..., Result], *inputs: Shared | Delayed) -> Callable[..., Result]:
+    def start(self, function: Callable[..., Result], *inputs: Shared) -> Callable[..., Result]:
         """Start a task that any worker can run, and that can run twice. If Dask loses it, it is submitted again.
 
         The function that is returned waits for its result, and takes the `watch` of `results`.
@@ -169,8 +178,8 @@ class Session:
                     raise
             future, tries = None, tries + 1
 
-    def _submit_sharing(self, function: Callable[..., Result], inputs: Sequence[Shared | Delayed]) -> Future[Result]:
-        return self.submit(function, *(self._sent(value) if isinstance(value, Shared) else value for value in inputs))
+    def _submit_sharing(self, function: Callable[..., Result], inputs: Sequence[Shared]) -> Future[Result]:
+        return self.submit(function, *map(self._sent, inputs))
 
     def _sent(self, shared: Shared) -> Future[Any]:
         if shared.sent is None or shared.sent.status != "finished":
@@ -183,8 +192,6 @@ class Session:
         """Yield `function(item, *shared)` for each item, in order, with a bounded number of tasks under way."""
 
         def start(item: Any) -> Callable[[], Result]:
-            if isinstance(item, Delayed):
-                return self.start(function, item, *shared)
             return self.start(partial(function, item), *shared)
 
         self.workers()
@@ -219,8 +226,9 @@ class Session:
 
     def check_visible(self, location: Location, hint: str = "Put it on storage that they share.") -> None:
         """Raise an error that names any workers that cannot see a file or folder."""
-        if not self.in_process and (blind := [name for name, seen in self.on_all(location.exists).items() if not seen]):
-            raise OocoreError(f"These workers cannot see {location.url}: {', '.join(blind)}. {hint}")
+        sightings = {} if self.in_process else self.on_all(location.is_visible)
+        if blind := [name for name, seen in sightings.items() if not seen]:
+            raise OocoreError(f"These workers cannot see {location.public}: {', '.join(blind)}. {hint}")
 
     def check_scheduler_version(self) -> None:
         _check_versions({"the scheduler": self.client.run_on_scheduler(_version_finder())})

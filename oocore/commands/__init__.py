@@ -10,10 +10,19 @@ import click
 from oocore import __version__
 from oocore.commands import converting, doctor, querying, settings, stores, training
 from oocore.commands.printing import safe
-from oocore.errors import OocoreError, OocoreWarning
+from oocore.errors import OocoreError, OocoreWarning, redacted
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.ClickException as error:  # It may repeat an argument that is a URL with a secret.
+            vars(error)["message"] = redacted(error.message)
+            raise
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="oocore")
 @settings.config_flag
 def oocore() -> None:

@@ -8,6 +8,7 @@ import click
 import oocore
 from oocore.commands.flags import flags
 from oocore.commands.printing import safe
+from oocore.errors import excerpt, redacted
 from oocore.options import BowFiles, TextFiles
 
 
@@ -22,10 +23,15 @@ def convert() -> None:
 
 
 def summarize(corpus: "oocore.Corpus", output: str, began: float) -> None:
+    from oocore.corpus.summary import decisions, findings
     from oocore.store.corpus import UNITS
 
     size = f"{corpus.n_documents:,} documents, {corpus.n_entries:,} {UNITS[corpus.kind]}, {corpus.n_words:,} words"
-    click.echo(f"Wrote {safe(output)} in {time.monotonic() - began:.1f} s: {size}.", err=True)
+    click.echo(f"Wrote {safe(redacted(output))} in {time.monotonic() - began:.1f} s: {size}.", err=True)
+    found = findings(corpus._store)
+    first = f"starts {' '.join(map(excerpt, found['first_tokens']))}" if found["first_tokens"] else "is empty"
+    click.echo(f"Read as {safe(decisions(corpus._store))}.", err=True)
+    click.echo(f"Empty documents: {found['empty_documents']:,}. The first document {safe(first)}.", err=True)
     if dropped := corpus.dropped_tokens:
         share = dropped / (dropped + corpus.n_entries)
         click.echo(f"Dropped {dropped:,} tokens ({share:.1%}), whose words are not in the vocabulary.", err=True)

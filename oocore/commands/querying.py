@@ -25,7 +25,7 @@ def _spelling(vectors: "oocore.WordVectors", word: str) -> str:
     """As typed if the vocabulary has that, and else as the default tokenizer would have left it."""
     from oocore.convert.tokenizer import Tokenizer
 
-    forms = [word, *(Tokenizer("words", keep_case).normalize(word) for keep_case in (True, False))]
+    forms = [word, *(Tokenizer.of("words", keep_case).normalize(word) for keep_case in (True, False))]
     return next((form for form in forms if form in vectors), word)
 
 

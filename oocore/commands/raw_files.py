@@ -9,6 +9,7 @@ import click
 
 import oocore
 from oocore.commands.printing import safe
+from oocore.errors import redacted
 
 if TYPE_CHECKING:
     from oocore.models.estimator import Estimator
@@ -17,8 +18,7 @@ if TYPE_CHECKING:
 def converter_for(inputs: tuple[str, ...]) -> "Callable[..., oocore.Corpus] | None":
     """None if the input is meant as a store, so that a damaged one is never read as a folder of text."""
     from oocore.formats.bow import is_bag_of_words
-    from oocore.store.location import Location
-    from oocore.store.root import MARKER
+    from oocore.store.location import MARKER, Location
 
     if len(inputs) > 1:
         return oocore.convert_text
@@ -35,7 +35,7 @@ def corpus_for(model: "Estimator", path: str, work: Mapping[str, Any]) -> Iterat
         yield oocore.open_corpus(path)
         return
     if work["progress"]:
-        click.echo(f"Converting {safe(path)} for this command only; `oocore convert` has options.", err=True)
+        click.echo(f"Converting {safe(redacted(path))} for this command only; `oocore convert` has options.", err=True)
     with tempfile.TemporaryDirectory(prefix="oocore-") as folder:
         words = {"vocab_from": model} if convert is oocore.convert_text else {}
         yield convert(path, f"{folder}/corpus.zarr", **words, **work)

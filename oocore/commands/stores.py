@@ -7,7 +7,7 @@ import click
 import oocore
 from oocore.commands.flags import force_flag, json_flag
 from oocore.commands.printing import print_facts, print_json, safe, shown
-from oocore.errors import size_text
+from oocore.errors import redacted, size_text
 
 
 @click.command()
@@ -20,6 +20,7 @@ def info(path: str, as_json: bool) -> None:
     Example:
       oocore info news.zarr
     """
+    from oocore.corpus.summary import decisions, findings
     from oocore.store.location import Location
     from oocore.store.root import open_store
 
@@ -27,6 +28,7 @@ def info(path: str, as_json: bool) -> None:
     facts: dict[str, Any] = {name: store.attributes[name] for name in ("format", "version")}
     if store.format == "corpus":
         facts |= {"documents": len(store.arrays["indptr"]) - 1, "entries": len(store.arrays["indices"])}
+        facts |= findings(store)
     if words := store.arrays.get("words"):
         facts |= {"words": len(words), "first_words": words.read(0, min(8, len(words))).tolist()}
     facts |= {name: value for name, value in store.attributes.items() if name not in ("arrays", "model")}
@@ -35,13 +37,15 @@ def info(path: str, as_json: bool) -> None:
             "shape": array.shape,
             "dtype": store.attributes["arrays"][name]["dtype"],
             "chunk_rows": array.chunk_rows,
-            "bytes": (store.location / name).size(),
+            "bytes": _size(store.location / name),
         }
         for name, array in store.arrays.items()
     }
     if as_json:
         print_json(facts | {"arrays": arrays})
         return
+    if store.format == "corpus":
+        facts["origin"] = decisions(store)
     if history := facts.pop("history", None):
         facts |= {"epochs": len(history), "first_epoch": history[0], "last_epoch": history[-1]}
     print_facts(facts)
@@ -49,10 +53,15 @@ def info(path: str, as_json: bool) -> None:
     print_facts(
         {
             name: f"{' x '.join(map(shown, array['shape']))} {array['dtype']}, "
-            f"in chunks of {array['chunk_rows']:,} rows, {size_text(array['bytes'])}"
+            f"in chunks of {array['chunk_rows']:,} rows" + (f", {size_text(array['bytes'])}" if array["bytes"] else "")
             for name, array in arrays.items()
         }
     )
+
+
+def _size(folder: Any) -> int | None:
+    """It is unknown where folders cannot be listed."""
+    return folder.size() if folder.can_list() and not folder.is_http else None
 
 
 @click.command()
@@ -69,7 +78,7 @@ def verify(path: str, as_json: bool) -> None:
     if as_json:
         print_json({"sound": not faults, "faults": faults})
     else:
-        click.echo("\n".join(map(safe, faults or [f"{path} is sound."])))
+        click.echo("\n".join(map(safe, faults or [redacted(f"{path} is sound.")])))
     if faults:
         raise oocore.OocoreError(f"{path} is damaged. Restore it from a copy, or make it again.")
 
@@ -80,24 +89,27 @@ def verify(path: str, as_json: bool) -> None:
 @click.option(
     "--format",
     type=click.Choice(["word2vec", "word2vec-binary", "parquet", "projector", "uci", "mm"]),
-    help="[default: word2vec for vectors, uci for a corpus]",
+    help="[default: what OUT's name says, else word2vec for vectors and uci for a corpus]",
 )
+@click.option("--encoding", metavar="NAME", help="The encoding of a vector file's keys.  [default: UTF-8]")
+@click.option("--encoding-errors", type=click.Choice(["strict", "replace"]), default="strict", show_default=True)
 @force_flag
-def export(path: str, out: str, format: str | None, force: bool) -> None:
+def export(path: str, out: str, format: str | None, force: bool, **decoding: Any) -> None:
     """Write vectors, or a corpus's counts, for other tools. PATH may also be a vector file.
 
     \b
     Example:
-      oocore export vectors.zarr vectors.bin --format word2vec-binary
+      oocore export vectors.zarr vectors.bin.gz
     """
     from oocore.store.location import Location
     from oocore.store.root import peek
 
     location = Location.of(path)
+    stated: dict[str, Any] = {"format": format} if format else {}
     if location.is_folder() and (peek(location) or {}).get("format") == "corpus":
-        oocore.open_corpus(path).export(out, format or "uci", force=force)
+        oocore.open_corpus(path).export(out, **stated, force=force)
     else:
-        oocore.load_vectors(path).export(out, format or "word2vec", force=force)
+        oocore.load_vectors(path, **decoding).export(out, **stated, force=force)
 
 
 COMMANDS = [info, verify, export]

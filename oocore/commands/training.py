@@ -11,6 +11,7 @@ from oocore.commands.converting import summarize
 from oocore.commands.flags import flags
 from oocore.commands.printing import safe
 from oocore.commands.raw_files import converter_for
+from oocore.errors import redacted, warn
 from oocore.kinds import KINDS, ModelKind
 from oocore.options import Output, Training, values
 
@@ -50,6 +51,9 @@ def _train(estimator: "Estimator", inputs: tuple[str, ...], model: str) -> None:
 
     began, target = time.monotonic(), Location.of(model)
     checkpoint = target.sibling(target.name + ".checkpoint")
+    if not checkpoint.can_list():
+        checkpoint = Location.of(checkpoint.name)
+        warn(f"These credentials cannot list {target}, so the checkpoint is kept here, in {checkpoint}.")
     estimator.checkpoint = checkpoint.url
     # A run with --force that was stopped leaves the old model beside its own checkpoint.
     if estimator.resume and peek(target) and not (estimator.force and checkpoint.exists()):
@@ -78,7 +82,7 @@ def _train(estimator: "Estimator", inputs: tuple[str, ...], model: str) -> None:
 
 def _say(estimator: Output, message: str) -> None:
     if estimator.progress:
-        click.echo(message, err=True)
+        click.echo(redacted(message), err=True)
 
 
 def _corpus(estimator: Training, inputs: tuple[str, ...], target: "Location") -> "oocore.Corpus":
@@ -91,7 +95,7 @@ def _corpus(estimator: Training, inputs: tuple[str, ...], target: "Location") ->
     began, source, options = time.monotonic(), inputs[0] if len(inputs) == 1 else inputs, values(estimator, Output)
     if peek(place) and not (estimator.force and place.local):
         # An earlier run left it. Only converting again can tell whether the files have changed since.
-        scratch = place.sibling(f".{place.name}.check")
+        scratch = place.sibling(f".{place.name}.check") if place.can_list() else Location.temporary() / "check"
         try:
             fresh = convert(source, scratch.url, **options | {"force": True}).fingerprint
         finally:

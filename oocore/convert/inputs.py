@@ -4,10 +4,13 @@ from oocore.cluster.session import Session
 from oocore.formats.sources import Source
 from oocore.store.staging import NewStore
 
+FILE_COST = 2**13
+"""Opening a file costs about as much as scanning this many bytes."""
+
 
 def block_size(sources: list[Source], session: Session) -> int:
     """Large enough that blocks' vocabularies are small beside their tokens; small enough to keep all threads busy."""
-    return min(max(-(-sum(source.size for source in sources) // (2 * session.threads())), 2**20), 2**25)
+    return min(max(-(-sum(source.size + FILE_COST for source in sources) // (2 * session.threads())), 2**20), 2**25)
 
 
 def check_inputs_visible(session: Session, sources: list[Source], new: NewStore) -> None:

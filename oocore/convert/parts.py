@@ -1,115 +1,155 @@
 """Dividing input files into parts for tasks, and reading each in its format."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol, Self
 
+from oocore.convert.inputs import FILE_COST
 from oocore.convert.scanner import Scanner
 from oocore.errors import OocoreError, OptionError
-from oocore.formats import jsonl, parquet
-from oocore.formats.bow import looks_like_bag_of_words
-from oocore.formats.delimited import Delimited
-from oocore.formats.records import Columns
-from oocore.formats.sources import Source
+from oocore.formats import datasets
+from oocore.formats.detection import detect_format
+from oocore.formats.doubts import Doubts
+from oocore.formats.layouts import TableOptions, checked_separator
+from oocore.formats.records import BadRecordError, Batch, Columns, Record
+from oocore.formats.sources import Source, unchanged
 from oocore.formats.text import Text, checked_encoding
 from oocore.options import TextFiles
+from oocore.store.writing import Mapper
 
-Span = Text | parquet.RowGroups
+_ENCODING_ADVICE = "Name the file's encoding with --encoding (cp1252 is common), or pass --encoding-errors replace."
 
-_EXTENSIONS = {
-    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
-    **dict.fromkeys([".parquet", ".pq"], "parquet"),
-    **dict.fromkeys([".tsv", ".tab"], "tsv"),
-    ".csv": "csv",
-}
-_MARKUP = re.compile(r"\s*(<\?xml|<mediawiki|<!doctype html|<html|\{\\rtf)", re.IGNORECASE)
-_FILE_COST = 2**13
-"""Opening a file costs about as much as scanning this many bytes."""
+
+class Span(Protocol):
+    """A file, or a range of one."""
+
+    @property
+    def source(self) -> Source: ...
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def is_first(self) -> bool: ...
+
+
+class Table(Protocol):
+    """A format whose records have columns."""
+
+    @property
+    def columns(self) -> Columns: ...
+
+    def spans(self, source: Source, size: int, mapper: Mapper, doubts: Doubts) -> Sequence[Span]: ...
+
+    def read(self, span: Any, doubts: Doubts) -> Iterator[Batch | Record]: ...
 
 
 @dataclass(frozen=True)
 class FileReader:
     format: str
     columns: Columns
-    delimited: Delimited
-    encoding: str
-    errors: str
+    text_of: Callable[[Source], Text]
+    table: Table | None
 
     @classmethod
-    def for_sources(cls, sources: list[Source], options: TextFiles) -> "FileReader":
-        """Settle the format and the columns, by the first file that has content."""
+    def for_inputs(cls, inputs: list[list[Source]], options: TextFiles, doubts: Doubts) -> tuple[Self, list[Source]]:
+        """Settle the format and the columns, by the first file that has content. Also returns the files to read."""
         names = (options.column,) if isinstance(options.column, str) else tuple(options.column)
-        columns, encoding = (
-            Columns(names, options.id_column, options.skip_bad_records),
-            checked_encoding(options.encoding),
-        )
-        filled = [source for source in sources if source.size]
-        if not filled:
-            raise OocoreError(f"{sources[0].name} is empty" + ", and so are the other inputs." * (len(sources) > 1))
-        first = Text(filled[0], encoding, options.encoding_errors)
-        format = _detect(first, filled, columns) if options.format == "auto" else options.format
-        delimited = Delimited(format == "tsv", options.header, options.quoting)
-        if format == "jsonl":
-            columns = jsonl.choose_columns(first, columns)
-        elif format == "parquet":
-            columns = parquet.choose_columns(first.source, columns)
-        elif format in ("csv", "tsv"):
-            columns = delimited.choose_columns(first, columns)
-        elif columns.names:
-            raise OptionError(f"--format {format} has no columns, so --column and --id-column do not apply.")
-        return cls(format, columns, delimited, encoding, options.encoding_errors)
+        one_by_one = options.parse_lists or not isinstance(options.tokenizer, str)
+        columns = Columns(names, options.id_column, options.skip_bad_records, options.parse_lists, one_by_one)
+        reading = {"errors": options.encoding_errors, "line_ends": options.line_ends, "advice": _ENCODING_ADVICE}
+        text_of: Any = partial(Text, encoding=checked_encoding(options.encoding), **reading)  # type: ignore[arg-type]
+        format, sources = options.format, [source for found in inputs for source in found]
+        if format == "auto":
+            typical = [source for found in inputs for source in datasets.typical(found) if source.size]
+            is_table = bool(columns.names or options.separator)
+            format = detect_format(typical or [_first_filled(sources)], text_of, is_table, doubts)
+        if format not in ("csv", "tsv") and (options.separator is not None or options.skip_rows is not None):
+            raise OptionError(f"--separator and --skip-rows are for CSV and TSV, and the format is {format}.")
+        if format in ("lines", "files"):
+            _first_filled(sources)
+            if columns.names:
+                raise OptionError(f"--format {format} has no columns, so --column and --id-column do not apply.")
+            return cls(format, columns, text_of, None), sources
+        sources = [source for found in inputs for source in datasets.tables(found, format)]
+        table = _open_table(format, _first_filled(sources), columns, text_of, options, doubts)
+        return cls(format, table.columns, text_of, table), sources
 
     @property
     def with_ids(self) -> bool:
         return self.format == "files" or self.columns.id is not None
 
-    def parts(self, sources: list[Source], size: int) -> list[list[Span]]:
+    @property
+    def origin(self) -> dict[str, Any]:
+        """What was decided, for the corpus to keep."""
+        own = {"format": self.format, "columns": self.columns.text, "id_column": self.columns.id}
+        return own | getattr(self.table, "decisions", {})
+
+    def parts(self, sources: list[Source], size: int, mapper: Mapper, doubts: Doubts) -> list[list[Span]]:
         """Runs of about `size` bytes: large files are split where their format allows, and small ones go together."""
         parts: list[list[Span]] = []
-        room = 0
-        for span in (span for source in sources for span in self._spans(source, size)):
+        room = -1
+        for span in (span for source in sources for span in self._spans(source, size, mapper, doubts)):
             if span.size > room:
                 parts.append([])
                 room = size
             parts[-1].append(span)
-            room -= span.size + _FILE_COST
+            room -= span.size + FILE_COST
         return parts
 
-    def _spans(self, source: Source, size: int) -> Iterable[Span]:
-        if self.format == "parquet":
-            return parquet.split(source, size)
-        text = Text(source, self.encoding, self.errors)
-        return text.split(size) if self.format in ("lines", "jsonl") else [text]
+    def _spans(self, source: Source, size: int, mapper: Mapper, doubts: Doubts) -> Sequence[Span]:
+        if self.table:
+            return self.table.spans(source, size, mapper, doubts)
+        return self.text_of(source).split(size) if self.format == "lines" else [self.text_of(source)]
 
-    def __call__(self, spans: list[Span], scanner: Scanner) -> None:
-        for span in spans:
-            scanner.begin_source(span.source.name, span.start == 0)
-            if isinstance(span, parquet.RowGroups):
-                scanner.add_records(parquet.read_parquet(span, self.columns))
-            elif self.format == "lines":
-                scanner.add_lines(span)
-            elif self.format == "files":
-                scanner.add_whole(span)
-            else:
-                read = jsonl.read_jsonl if self.format == "jsonl" else self.delimited.read
-                scanner.add_records(read(span, self.columns))
+    def __call__(self, spans: list[Any], scanner: Scanner) -> None:
+        with unchanged([span.source for span in spans]):
+            for span in spans:
+                scanner.begin_source(span.source.name, span.is_first)
+                if self.table:
+                    scanner.add_records(self.table.read(span, scanner.doubts))
+                elif self.format == "files":
+                    scanner.add_whole(span)
+                elif self.columns.one_by_one:
+                    scanner.add_records(self._line_records(span, scanner.doubts))
+                else:
+                    scanner.add_lines(span)
+
+    def _line_records(self, text: Text, doubts: Doubts) -> Iterator[Record]:
+        for line in text.lines(doubts):
+            try:
+                yield self.columns.record([text.decode(line).rstrip("\r\n")])
+            except BadRecordError as fault:
+                yield self.columns.refuse(fault, partial(text.place, line.offset))
+
+    def warn(self, doubts: Doubts) -> None:
+        """Say what all the tasks noticed. Some of it can only be judged as a whole."""
+        if judge := getattr(self.table, "judge", None):
+            judge(doubts)
+        doubts.warn()
 
 
-def _detect(first: Text, sources: list[Source], columns: Columns) -> str:
-    by_name = {_EXTENSIONS.get(source.extension): source for source in reversed(sources)}
-    if len(by_name) > 1:
-        one, other, *_ = (source.name for source in by_name.values())
-        raise OocoreError(f"{one} and {other} seem to differ in format. Choose files with a pattern, or pass --format.")
-    [named] = by_name
-    if first.source.location.read(0, 5) == b"PAR1\x15" or named == "parquet":
-        return "parquet"
-    head = first.head()
-    if jsonl.looks_like_jsonl(head):
-        return "jsonl"
-    if _MARKUP.match(head):
-        hint = "Extract its text first, or pass --format lines to take the markup as words."
-        raise OocoreError(f"{first.source.name} is XML, HTML or RTF. {hint}")
-    if looks_like_bag_of_words(head):
-        hint = "Use `oocore convert bow`, or pass --format lines to take the numbers as words."
-        raise OocoreError(f"{first.source.name} looks like a bag-of-words file. {hint}")
-    return named or ("csv" if columns.names else "lines")
+def _first_filled(sources: list[Source]) -> Source:
+    if (first := next((source for source in sources if source.size), None)) is None:
+        raise OocoreError(f"{sources[0].name} is empty" + ", and so are the other inputs." * (len(sources) > 1))
+    return first
+
+
+def _open_table(
+    format: str, first: Source, columns: Columns, text_of: Callable[[Source], Text], options: TextFiles, doubts: Doubts
+) -> Table:
+    # Arrow takes a tenth of a second to import, which plain text is spared.
+    if format == "parquet":
+        from oocore.formats.parquet import Parquet
+
+        return Parquet.of(first, columns)
+    if format in ("json", "jsonl"):
+        from oocore.formats.jsonl import JsonArrays, JsonLines
+
+        return (JsonArrays if format == "json" else JsonLines).of(first, columns, text_of)
+    from oocore.formats.delimited import Delimited
+
+    separator = checked_separator(options.separator)
+    chosen = TableOptions(separator, format == "tsv", options.header, options.quoting, options.skip_rows)
+    return Delimited.of(first, columns, text_of, chosen, doubts)

@@ -11,7 +11,9 @@ from oocore.cluster.session import Session
 from oocore.cluster.worker_state import stop_if_closed
 from oocore.errors import OocoreError
 from oocore.formats.bow import Matrix, Part
+from oocore.formats.sources import unchanged
 from oocore.formats.text import END
+from oocore.formats.vocabularies import Vocabulary
 from oocore.store import spill
 from oocore.store.corpus import CorpusWriter, Pieces, commit_corpus
 from oocore.store.location import Location
@@ -61,16 +63,21 @@ class _Parsed(NamedTuple):
     filled: int
 
 
-def write_matrix(session: Session, new: NewStore, matrix: Matrix, words: list[str] | None) -> None:
-    draft, sizes = new.draft, [part.size for part in matrix.parts]
-    parse = partial(parse_entries, draft.scratch, matrix.ordered)
-    parsed = list(session.map_shown("Parsing", parse, list(enumerate(matrix.parts)), sizes, "B"))
+def write_matrix(session: Session, new: NewStore, matrix: Matrix, vocabulary: Vocabulary | None) -> None:
+    draft, words = new.draft, None
+    if vocabulary and matrix.words is not None:  # This is settled first, to refuse the wrong words at once.
+        words = vocabulary.fitted(matrix.words, matrix.documents or 0, matrix.how_to_transpose)
+    with unchanged(matrix.sources):
+        parsed = _parse_all(session, draft.scratch, matrix)
     shifts = list(accumulate((part.lines for part in parsed), initial=0))
     runs = [run.shifted(shift) for part, shift in zip(parsed, shifts, strict=False) for run in part.runs]
     documents = matrix.documents or max(
         (at + part.filled for part, at in zip(parsed, shifts, strict=False) if part.filled), default=0
     )
-    size = len(words) if words else matrix.words or max((run.words for run in runs), default=0)
+    size = matrix.words or max((run.words for run in runs), default=0)
+    if vocabulary and not words and runs:
+        words = vocabulary.fitted(size, documents)
+    size = len(words) if words else size
     _check_claims(matrix, sum(part.entries for part in parsed), runs, documents, 0 if words else size)
     if any(before.last >= after.first for before, after in pairwise(runs)):
         runs = _sorted(session, draft.scratch, runs)
@@ -98,8 +105,15 @@ def write_matrix(session: Session, new: NewStore, matrix: Matrix, words: list[st
     origin = {"source_names": np.array([matrix.name], spill.TEXT), "source_rows": np.zeros(1, np.int64)}
     arrays |= draft.write({"word_counts": counts, "document_counts": spread, **origin})
     commit_corpus(
-        new, arrays, {"tokenizer": None, "origin": {"format": "bow"}, "dropped_tokens": 0, "skipped_records": 0}
+        new, arrays, {"tokenizer": None, "origin": {"format": matrix.format}, "dropped_tokens": 0, "skipped_records": 0}
     )
+
+
+def _parse_all(session: Session, scratch: Location, matrix: Matrix) -> list[_Parsed]:
+    parse, parts = partial(parse_entries, scratch, matrix.ordered), enumerate(matrix.parts)
+    if not isinstance(matrix.parts, list):
+        return list(session.stream(parse, parts))
+    return list(session.map_shown("Parsing", parse, list(parts), [part.size for part in matrix.parts], "B"))
 
 
 def _check_claims(matrix: Matrix, entries: int, runs: list[_Run], documents: int, unnamed_words: int) -> None:

@@ -10,12 +10,15 @@ import numpy as np
 from oocore.cluster.worker_state import stop_if_closed
 from oocore.convert.tokenizer import Tokenizer
 from oocore.errors import OocoreError, excerpt
-from oocore.formats.records import Record, Tokens
+from oocore.formats.doubts import Doubt, Doubts
+from oocore.formats.records import LIST, Batch, Record, Texts, TokenLists, Tokens
 from oocore.formats.streams import READ
 from oocore.formats.text import MOST_WORD_BYTES, Piece, Text
 from oocore.store import spill
 from oocore.store.location import Location
 from oocore_kernels.arrays import Array
+from oocore_kernels.scan.bits import SLACK
+from oocore_kernels.scan.separators import end_lines
 from oocore_kernels.scan.tokens import renumber, split, tally
 from oocore_kernels.scan.word_table import Words, WordTable
 
@@ -23,7 +26,9 @@ BUCKETS = 256
 
 _MOST_TOKENS, _MOST_WORDS, _MOST_DOCUMENTS = 2**23, 2**20 - 2**18, 2**20
 _UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff]{7}|[\u0e00-\u0eff]{25}")
-_ONE_LINE = bytes.maketrans(b"\r\n\0", b"   ")
+_SAMPLE_BYTES, _SAMPLE_LINES = 2**16, 20
+_LIST_AT_AN_END = re.compile(rf"^(?!\[\d+\] ){LIST}|(?!\[\d+\]){LIST}$")
+"""A lone number in brackets beside other text is rather a footnote."""
 
 
 class Block(NamedTuple):
@@ -52,6 +57,19 @@ class Scan:
     documents: int = 0
     skipped: int = 0
     unspaced: int = 0  # distinct words that look like whole sentences of Chinese, Japanese or Thai
+    doubts: Doubts = field(default_factory=Doubts)
+
+
+@dataclass
+class _Waiting:
+    """Small pieces of text, or else single records. They are scanned together once there are enough."""
+
+    pieces: list[tuple[Text, Piece]] = field(default_factory=list)
+    ids: list[str] = field(default_factory=list)
+    """These belong to the documents that end among the pieces."""
+    records: list[Record] = field(default_factory=list)
+    size: int = 0
+    documents: int = 0
 
 
 class Scanner:
@@ -62,81 +80,117 @@ class Scanner:
 
     def __init__(self, tokenizer: Tokenizer, files: Location, with_ids: bool) -> None:
         self.tokenizer, self._files, self._with_ids, self._scan = tokenizer, files, with_ids, Scan()
-        self._source, self._verbatim = "The input", False
+        self._source, self._verbatim, self.doubts = "The input", False, self._scan.doubts
         self._tokens = np.empty(_MOST_TOKENS + READ, np.int32)
         self._spans = self._line_ends = np.empty(0, np.int64)
+        self._waiting, self._has_seen_text = _Waiting(), False
         self._begin_block()
 
     def begin_source(self, name: str, from_start: bool) -> None:
+        stop_if_closed()
         self._source = name
         if from_start:
-            self._scan.sources.append((name, self._scan.documents))
+            self._scan.sources.append((name, self._scan.documents + self._waiting.documents))
 
     def add_lines(self, text: Text) -> None:
-        if self.tokenizer.function:
-            self.add_records(Record([text.decode(line).rstrip("\r\n").encode()]) for line in text.lines())
-            return
-        for piece in text.pieces(self.tokenizer.boundary):
+        for piece in text.pieces(self.tokenizer.boundary, self.doubts):
             self._add_piece(text, piece)
 
     def add_whole(self, text: Text) -> None:
-        """A file as one document."""
+        """Add a file as one document."""
+        pieces = text.pieces(self.tokenizer.boundary, keep_returns=True)
         if self.tokenizer.function:
-            whole = "".join(map(text.decode, text.pieces(self.tokenizer.boundary)))
-            self.add_records([Record([whole.encode()], text.source.label)])
+            self.add_records([Record(["".join(map(text.decode, pieces)).encode()], text.source.label)])
             return
-        for offset, data in text.pieces(self.tokenizer.boundary):
+        for offset, data in pieces:
             self._add_piece(text, Piece(offset, data.replace(b"\n", b" ").replace(b"\r", b" ")))
-        self._add_batch([Record([], text.source.label)])
+        self._waiting.ids.append(text.source.label)
+        self._add_piece(text, Piece(0, b"\n"))
 
-    def add_records(self, records: Iterable[Record]) -> None:
-        batch, size = [], 0
+    def add_records(self, records: Iterable[Record | Batch]) -> None:
         for record in records:
-            batch.append(record)
-            size += 16 + sum(map(len, record.fields))
-            if size >= READ:
-                self._add_batch(batch)
-                batch, size = [], 0
-        self._add_batch(batch)
+            if isinstance(record, Record):
+                waiting = self._waiting
+                waiting.records.append(record)
+                waiting.documents += 1
+                waiting.size += 16 + sum(map(len, record.fields))
+                if waiting.size >= READ:
+                    self._add_waiting()
+            else:
+                self._add_waiting()
+                self._add_batch(record)
 
     def finish(self) -> Scan:
+        self._add_waiting()
         self._end_block()
         return self._scan
 
     def _add_piece(self, text: Text, piece: Piece) -> None:
-        if (bad := self._add_text(piece.data)) >= 0:
-            raise text.bad_byte(piece.offset + bad, piece.data[bad])
-        self._end_block_if_full()
+        waiting = self._waiting
+        waiting.pieces.append((text, piece))
+        waiting.size += len(piece.data)
+        if waiting.size >= READ // 2:
+            self._add_waiting()
+        else:
+            waiting.documents += piece.data.count(b"\n")
 
-    def _add_batch(self, batch: list[Record]) -> None:
-        if self.tokenizer.function or any(type(field) is Tokens for record in batch for field in record.fields):
-            self._add_tokens([b"".join(map(self.tokenizer.tokens, record.fields)) for record in batch])
-        elif batch:
-            self._add_text(b"\n".join([*(b" ".join(record.fields).translate(_ONE_LINE) for record in batch), b""]))
-        if self._with_ids:
-            self._ids += [record.id for record in batch]
-        self._scan.skipped += sum(record.skipped for record in batch)
+    def _add_waiting(self) -> None:
+        waiting, self._waiting = self._waiting, _Waiting()
+        if waiting.records:
+            self._add_batch(self._batch_of(waiting.records))
+        elif waiting.pieces:
+            bad = self._add_text(b"".join([piece.data for _, piece in waiting.pieces]))
+            for text, (offset, data) in waiting.pieces if bad >= 0 else ():
+                if bad < len(data):
+                    raise text.bad_byte(offset + bad, data[bad])
+                bad -= len(data)
+            self._ids += waiting.ids
+            self._end_block_if_full()
+
+    def _batch_of(self, records: list[Record]) -> Batch:
+        self._scan.skipped += sum(record.skipped for record in records)
+        ids = [record.id for record in records] if self._with_ids else None
+        if self.tokenizer.function or any(type(field) is Tokens for record in records for field in record.fields):
+            lists = [b"".join(map(self.tokenizer.tokens, record.fields)) for record in records]
+            return TokenLists(b"".join(lists), np.cumsum([each.count(0) for each in lists], dtype=np.int64), ids)
+        texts = [b" ".join(record.fields) for record in records]
+        return Texts(b" ".join([*texts, b""]), np.cumsum(np.fromiter(map(len, texts), np.int64) + 1), ids)
+
+    def _add_batch(self, batch: Batch) -> None:
+        if isinstance(batch, TokenLists):
+            self._expect(verbatim=True)
+            words = Words.from_bytes(batch.data)
+            self._add_spans(words.text, words.spans(), batch.ends)
+        else:
+            end_lines(lines := np.frombuffer(batch.data, np.uint8).copy(), batch.ends)
+            if self._add_text(lines.tobytes()) >= 0:
+                raise OocoreError(f"{self._source} has text that is not UTF-8.")
+        self._ids += batch.ids or []
         self._end_block_if_full()
 
     def _add_text(self, data: bytes) -> int:
         text, bad = self.tokenizer.blanked(data)
         if bad < 0:
             self._expect(verbatim=False)
+            if not self._has_seen_text:
+                self._look_for_lists(data)
             if len(self._line_ends) < len(data) + 64:
                 self._spans, self._line_ends = (
                     np.empty((len(data) + 128, 2), np.int64),
                     np.empty(2 * len(data) + 64, np.int64),
                 )
-            tokens, lines = split(text, 0, len(data), self._spans, self._line_ends)
+            tokens, lines = split(text, 0, len(text) - SLACK, self._spans, self._line_ends)
             self._add_spans(text, self._spans[:tokens], self._line_ends[:lines])
         return bad
 
-    def _add_tokens(self, documents: list[bytes]) -> None:
-        self._expect(verbatim=True)
-        words = Words.from_bytes(b"".join(documents))
-        self._add_spans(
-            words.text, words.spans(), np.cumsum([document.count(0) for document in documents], dtype=np.int64)
-        )
+    def _look_for_lists(self, data: bytes) -> None:
+        """The first texts show whether lists of tokens were turned into strings, as CSV and Dask do to them."""
+        lines = [line.strip() for line in data[:_SAMPLE_BYTES].decode(errors="replace").split("\n")[:-1]]
+        if lines := list(filter(None, lines))[:_SAMPLE_LINES]:
+            self._has_seen_text = True
+            lists = [found[0] for line in lines if (found := _LIST_AT_AN_END.search(line))]
+            if 2 * len(lists) > len(lines):
+                self.doubts.note(Doubt.LISTS_AS_TEXT, self._source, excerpt(max(lists, key=len)))
 
     def _expect(self, verbatim: bool) -> None:
         """A block's words are all normalised, or all left as they are."""
@@ -177,7 +231,7 @@ class Scanner:
         contents = {"tokens": tokens, "ends": ends, "words": ordered.data, "order": order}
         contents["tally"] = tally(tokens, ends, words.size)[order]
         if self._with_ids:
-            contents["ids"] = np.array(self._ids, spill.TEXT)
+            spill.put_strings(block.file("ids"), self._ids)
         for kind, values in contents.items():
             spill.put(block.file(kind), values)
         self._scan.blocks.append(block)
@@ -190,6 +244,10 @@ class Scanner:
             start = excerpt(words.take(np.array([sizes.argmax()])).data.tobytes())
             raise OocoreError(f"{self._source}: the word {start} is longer than the limit of 1 MiB.")
         joined = str(words.data.data, "utf-8")
+        if self._verbatim and not self.tokenizer.function and joined.count(" "):
+            spaced = [word for word in joined.split("\0") if " " in word]
+            if 3 * len(spaced) > words.size:
+                self.doubts.note(Doubt.SENTENCES_AS_TOKENS, self._source, excerpt(max(spaced, key=len)))
         if self._verbatim or joined.isascii():
             return words
         self._scan.unspaced += len(_UNSPACED.findall(joined))

@@ -1,5 +1,6 @@
 """The tokenizers: how bytes become words, and which spellings are one word."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -9,10 +10,15 @@ import numpy as np
 
 from oocore.errors import OocoreError
 from oocore.formats.records import BadRecordError, Tokens, as_tokens
-from oocore.formats.text import LINES, NON_WORDS, SPACES, Boundary
+from oocore.formats.text import COLOUR_CODE, LINES, NON_WORDS, SPACES, Boundary
 from oocore_kernels.arrays import Array
 from oocore_kernels.scan.bits import SLACK
-from oocore_kernels.scan.separators import blank_separators
+from oocore_kernels.scan.separators import blank_separators, is_invisible
+
+_JOINERS = "\u200c\u200d"
+_LOOSE_JOINERS = re.compile("(?:\u200c|(?<=[\\w\u200c])\u200d)[\u200c\u200d]*(?=\0|$)")
+"""Joiners at the end of a word join nothing, but one after a mark spells a letter in some Indian scripts."""
+_NEITHER_ASCII_NOR_LETTER = re.compile(r"[^\w\0-\x7f]")
 
 
 @dataclass(frozen=True)
@@ -20,14 +26,19 @@ class Tokenizer:
     name: str  # words, whitespace or python
     keep_case: bool
     function: Callable[[str], Iterable[str]] | None = None
+    revision: int = 1
+    """From 2, `words` looks through invisible characters and colour codes. Stores without a revision have 1."""
 
     @classmethod
     def of(cls, choice: str | Callable[[str], Iterable[str]], keep_case: bool) -> "Tokenizer":
-        return cls(choice, keep_case) if isinstance(choice, str) else cls("python", True, choice)
+        if not isinstance(choice, str):
+            return cls("python", True, choice)
+        return cls(choice, keep_case, revision=2 if choice == "words" else 1)
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"name": self.name, "keep_case": self.keep_case}
+        settings = {"name": self.name, "keep_case": self.keep_case}
+        return settings | {"revision": self.revision} if self.revision > 1 else settings
 
     @property
     def boundary(self) -> Boundary:
@@ -35,14 +46,22 @@ class Tokenizer:
 
     def blanked(self, data: bytes) -> tuple[Array, int]:
         """The data with only words, spaces and line feeds left; and the offset of the first bad byte, or -1."""
+        text, bad = self._blanked(data)
+        if bad < 0 and self.revision > 1 and b"\x1b" in data:
+            return self._blanked(COLOUR_CODE.sub(b"", data))
+        return text, bad
+
+    def _blanked(self, data: bytes) -> tuple[Array, int]:
         text = np.empty(len(data) + SLACK, np.uint8)
         text[: len(data)], text[len(data) :] = np.frombuffer(data, np.uint8), ord(" ")
-        return text, blank_separators(text, 0, len(data), self.name == "words", not self.keep_case)
+        return text, blank_separators(text, 0, len(data), self.name == "words", not self.keep_case, self.revision > 1)
 
     def normalize(self, words: str) -> str:
         """The one spelling of a word, or of words joined by NULs."""
         if self.name != "words" and self.keep_case:
             return words
+        if self.revision > 1:
+            words = _without_invisibles(words)
         words = unicodedata.normalize("NFC", words if self.keep_case else words.lower())
         return words.replace("’", "'") if self.name == "words" else words
 
@@ -60,3 +79,11 @@ class Tokenizer:
             return as_tokens(result)
         except BadRecordError as fault:
             raise OocoreError(f"The tokenizer's result is unusable: {fault}.") from None
+
+
+def _without_invisibles(words: str) -> str:
+    """Only the joiners inside a word change what it says."""
+    found = set(filter(is_invisible, set(_NEITHER_ASCII_NOR_LETTER.findall(words))))
+    for character in found.difference(_JOINERS):
+        words = words.replace(character, "")
+    return _LOOSE_JOINERS.sub("", words) if found else words

@@ -14,6 +14,7 @@ from oocore.convert.tokenizer import Tokenizer
 from oocore.convert.vocabulary import Selection, merge_vocabularies
 from oocore.corpus.core import Corpus
 from oocore.errors import OocoreError, OptionError, warn
+from oocore.formats.doubts import Doubts
 from oocore.formats.word_lists import stop_words
 from oocore.kinds import KINDS
 from oocore.options import Tokenizing, flag
@@ -68,7 +69,7 @@ class Conversion:
         if options.vocab_from is not None:
             words, tokenizer = _borrowed(options, tokenizer)
             spill.put(given := new.draft.scratch / "vocabulary", Words.from_strings(words).data)
-        stops = stop_words(options.stop_words, options.storage_options)
+        stops = stop_words(options.stop_words, options.storage_options, getattr(options, "encoding", None))
         return cls(new, tokenizer, Selection(options.min_count, options.max_vocab, stops, given))
 
     def scanner(self, read: Any, with_ids: bool) -> Callable[[Any], Scan]:
@@ -107,6 +108,12 @@ def _warn_of(scans: list[Scan], blocks: list[Block]) -> None:
             "This looks like Chinese, Japanese or Thai without spaces, so whole phrases became words. Segment it "
             "first, or pass a Python function as the tokenizer."
         )
+
+
+def gathered_doubts(scans: list[Scan], doubts: Doubts) -> Doubts:
+    for scan in scans:
+        doubts.absorb(scan.doubts)
+    return doubts
 
 
 def _borrowed(options: Tokenizing, asked: Tokenizer) -> tuple[list[str], Tokenizer]:

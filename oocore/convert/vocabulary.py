@@ -11,7 +11,7 @@ from oocore.cluster.session import Session
 from oocore.cluster.worker_state import stop_if_closed
 from oocore.convert.scanner import BUCKETS, Block
 from oocore.errors import OocoreError
-from oocore.formats.word_lists import are_stop_words
+from oocore.formats.word_lists import are_stop_words, warn_that_none_match
 from oocore.store import spill
 from oocore.store.corpus import MOST_WORDS
 from oocore.store.location import Location
@@ -63,9 +63,12 @@ def merge_vocabularies(session: Session, draft: Draft, blocks: list[Block], sele
         for number, ends in enumerate(edges)
     ]
     sizes = np.array([[np.diff(block.word_cuts)[0] for block in shard.blocks] for shard in shards], np.int64)
-    greatest = max(
-        session.map_shown("Merging words", partial(merge_words, selection), shards, sizes.sum(axis=1).tolist(), "words")
+    task, shard_sizes = partial(merge_words, selection), sizes.sum(axis=1).tolist()
+    greatest, stopped = map(
+        max, zip(*session.map_shown("Merging words", task, shards, shard_sizes, "words"), strict=True)
     )
+    if selection.stop_words and greatest and not stopped:
+        warn_that_none_match(selection.stop_words)
     bare = [shard._replace(blocks=[]) for shard in shards]
     arrays = session.start(partial(rank_words, draft, selection, bare))()
     tokens = np.sum(session.map(assign_ids, shards), axis=0)
@@ -98,8 +101,8 @@ def _given_words(selection: Selection) -> tuple[Words, WordTable, Array]:
     return words, table, np.unique(table.add(words), return_index=True)[1]
 
 
-def merge_words(selection: Selection, shard: _Shard) -> int:
-    """Total the shard's words, and set aside those to keep. Returns the greatest count."""
+def merge_words(selection: Selection, shard: _Shard) -> tuple[int, bool]:
+    """Total the shard's words, and set aside those to keep. Returns the greatest count, and if any is a stop word."""
     table, numbers, tokens, first_document = WordTable(), [], [], 0
     room = sum(int(np.diff(block.word_cuts)[0]) for block in shard.blocks)
     counts, documents, reached = (np.zeros(room, np.int64) for _ in range(3))
@@ -120,8 +123,10 @@ def merge_words(selection: Selection, shard: _Shard) -> int:
         kept = np.flatnonzero(_given_words(selection)[1].find(table.words) >= 0)
     else:
         kept = np.flatnonzero(counts[: table.size] >= selection.min_count)
-    if selection.stop_words:
-        kept = kept[~are_stop_words(table.words.take(kept).strings(), selection.stop_words)]
+    stopped = False
+    if stops := selection.stop_words:
+        unwanted = are_stop_words(table.words.take(kept).strings(), stops)
+        kept, stopped = kept[~unwanted], bool(unwanted.any() or (table.find(Words.from_strings(stops)) >= 0).any())
     if selection.max_vocab and len(kept) > selection.max_vocab:
         kept = kept[by_count(table.words.take(kept), counts[kept])[: selection.max_vocab]]
     places = np.full(table.size, -1, np.int32)
@@ -131,7 +136,7 @@ def merge_words(selection: Selection, shard: _Shard) -> int:
     spill.put(shard.file("words"), table.words.take(kept).data)
     spill.put(shard.file("counts"), counts[kept])
     spill.put(shard.file("documents"), documents[kept])
-    return int(counts[: table.size].max(initial=0))
+    return int(counts[: table.size].max(initial=0)), stopped
 
 
 def by_count(words: Words, counts: Array) -> Array:

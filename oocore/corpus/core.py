@@ -12,6 +12,7 @@ from oocore.corpus.matrices import count_matrix, count_type, lazy_rows
 from oocore.corpus.partitions import plan_partitions
 from oocore.corpus.streams import BagStream, WordStream
 from oocore.errors import OocoreError
+from oocore.formats.outputs import Unstated
 from oocore.options import PathLike, Work, checked, takes
 from oocore.pages import notebook_view
 from oocore.store.corpus import UNITS, Documents, Partition, check_ids, check_offsets, read_documents
@@ -23,6 +24,7 @@ from oocore_kernels.arrays import Array
 Result = TypeVar("Result")
 
 _PARTITION = 2**20
+_UCI = Unstated("uci")
 
 
 def open_corpus(path: PathLike, *, storage_options: Mapping[str, Any] | None = None) -> "Corpus":
@@ -135,8 +137,8 @@ class Corpus:
             task, sizes = partial(map_partition, function, self._store), [part.entries for part in partitions]
             return list(session.map_shown("Mapping", task, partitions, sizes, UNITS[self.kind]))
 
-    def export(self, path: PathLike, format: str = "uci", *, force: bool = False, storage_options: Any = None) -> None:
-        """Write the counts as `uci` or `mm` (Matrix Market), and the words beside them in PATH.vocab."""
+    def export(self, path: PathLike, format: str = _UCI, *, force: bool = False, storage_options: Any = None) -> None:
+        """Write the counts as `uci` or `mm` (Matrix Market), or as the name says, and the words in PATH.vocab."""
         export_counts(self._store, Location.of(path, storage_options), format, force)
 
     def verify(self) -> list[str]:

@@ -1,16 +1,20 @@
 """Writing a corpus as UCI or Matrix Market."""
 
+from contextlib import ExitStack
+
 import numpy as np
 
 from oocore.corpus.matrices import count_matrix, count_type
 from oocore.corpus.partitions import plan_partitions
 from oocore.errors import OocoreError, OptionError, excerpt
+from oocore.formats.outputs import new_output, output_format
+from oocore.formats.sources import without_compression
 from oocore.store.location import Location
 from oocore.store.root import Store
-from oocore.store.staging import new_file
 
 
 def export_counts(store: Store, target: Location, format: str, force: bool) -> None:
+    format = output_format(target, format, {".uci": "uci", ".mm": "mm", ".mtx": "mm"})
     if format not in ("uci", "mm"):
         raise OptionError(f"A corpus exports as uci or mm, not {format}.")
     words = store.arrays["words"].read().tolist()
@@ -21,8 +25,12 @@ def export_counts(store: Store, target: Location, format: str, force: bool) -> N
     # gensim reads only `real`, so whole numbers are declared so too.
     header = "%d\n%d\n%d\n" if format == "uci" else "%%%%MatrixMarket matrix coordinate real general\n%d %d %d\n"
     line = "%d %d %r\n" if count_type(store) is np.float64 else "%d %d %d\n"
-    with new_file(target, force) as file, new_file(target.sibling(target.name + ".vocab"), force) as vocabulary:
-        vocabulary.write("\n".join([*words, ""]).encode())
+    names, stem = {target.name + ".vocab"}, without_compression(target.name)
+    if format == "uci":  # For `a.gz`, gensim looks for `a.vocab.gz`.
+        names.add(stem + ".vocab" + target.name.removeprefix(stem))
+    with new_output(target, force) as file, ExitStack() as stack:
+        for name in sorted(names):
+            stack.enter_context(new_output(target.sibling(name), force)).write("\n".join([*words, ""]).encode())
         file.write((header % sizes).encode())
         for partition in plan_partitions(store, 2**18):
             triples = count_matrix(store, partition).tocoo()

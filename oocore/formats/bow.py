@@ -1,7 +1,7 @@
 """Bag-of-words files: UCI, Matrix Market and LDA-C."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple, Protocol
@@ -17,6 +17,8 @@ from oocore.store.location import Location
 from oocore_kernels.arrays import Array
 from oocore_kernels.scan.bits import SLACK
 from oocore_kernels.scan.triples import Limits, Triples, parse_pairs, parse_triples
+
+_SAMPLE_LINES = 50
 
 
 class Batch(NamedTuple):
@@ -38,12 +40,16 @@ class Matrix(NamedTuple):
     """An input, with what it says of itself."""
 
     name: str
-    parts: list[Part]
+    parts: Iterable[Part]
+    """Unless this is a list, it can be gone through only once."""
     documents: int | None = None
     words: int | None = None
     entries: int | None = None
     ordered: bool = False  # The entries are a stream of tokens, each with a count of 1.
     text: Text | None = None
+    sources: tuple[Source, ...] = ()
+    format: str = "matrix"
+    how_to_transpose: str = "give its transpose"
 
 
 def looks_like_bag_of_words(head: str) -> bool:
@@ -53,10 +59,9 @@ def looks_like_bag_of_words(head: str) -> bool:
 
 def is_bag_of_words(location: Location) -> bool:
     """Of a file whose kind nobody has stated."""
-    if not location.exists() or location.is_folder() or not location.size():  # A pipe has no size.
+    if not location.exists() or location.is_folder() or (location.local and not location.size()):  # A pipe has no size.
         return False
-    source = Source.of(location)
-    head = head_of(source)
+    head = head_of(Source.of(location))
     return head.startswith(b"\x89HDF") or looks_like_bag_of_words(head.decode("utf-8-sig", "replace"))
 
 
@@ -66,11 +71,31 @@ def detect_format(source: Source) -> str:
     head = Text(source).head().lstrip()
     if not head:
         raise OocoreError(f"{source.name} is empty.")
+    if "\0" in head:
+        raise OocoreError(f"{source.name} is a binary file, and not UCI, Matrix Market, LDA-C or cusim's HDF5.")
+    if _is_svmlight(head):
+        hint = "Read it with scikit-learn's load_svmlight_file, and give oocore.convert_bow the matrix."
+        raise OocoreError(f"{source.name} is SVMlight or LIBSVM, whose lines start with a label. {hint}")
     return "mm" if head.startswith("%") else "ldac" if re.match(r"(0\s+)*\d+[ \t]+\d+:", head) else "uci"
 
 
-def open_triples(source: Source, format: str, block: int) -> Matrix:
+def _is_svmlight(head: str) -> bool:
+    """Its lines are like LDA-C's, but those start with their number of pairs."""
+    lines = head.splitlines()[: -1 if len(head) > 2**15 else None]
+    rows = [row for line in lines if (row := line.partition("#")[0].split())][:_SAMPLE_LINES]
+    if not any(row[1:] for row in rows) or not all(":" in field for row in rows for field in row[1:]):
+        return False
+    is_labelled = [row[0] != str(len(row) - 1) for row in rows]
+    return all(re.fullmatch(r"[-+]?[\d.,]+", row[0]) for row in rows) and (
+        is_labelled[0] or 2 * sum(is_labelled) > len(rows)
+    )
+
+
+def open_triples(source: Source, format: str, block: int, transposed: bool) -> Matrix:
     text = Text(source)
+    # gensim leaves spaces for the sizes, and fills them in last.
+    if re.match(r"(%%MatrixMarket.*\r?\n)? {20,}\r?\n( {20,}\r?\n)*\d+ \d+ [\d.e+-]+\r?\n", text.head()):
+        raise OocoreError(f"{source.name} has a blank size line, so writing it was interrupted. Write it again.")
     lines = (line for line in text.lines() if line.data.strip())
     valued = True
     if format == "mm":
@@ -90,10 +115,12 @@ def open_triples(source: Source, format: str, block: int) -> Matrix:
     if len(numbers) < 3:
         raise OocoreError(f"{source.name} ends before {expected}.")
     documents, words, entries = numbers
-    if words > MOST_WORDS:
-        raise text.error(header[0].offset, f"{words:,} words are more than the limit of {MOST_WORDS:,}.")
+    if (most := max(words, documents if transposed else 0)) > MOST_WORDS:
+        raise text.error(header[0].offset, f"{most:,} words are more than the limit of {MOST_WORDS:,}.")
     body, limits = replace(text, start=header[-1].offset + len(header[-1].data)), Limits(documents, words, MOST_COUNT)
-    parts: list[Part] = [_TripleLines(part, limits, valued) for part in body.split(block)]
+    parts: list[Part] = [_TripleLines(part, limits, valued, transposed) for part in body.split(block)]
+    if transposed:
+        documents, words = words, documents
     return Matrix(source.name, parts, documents, words, entries, text=text)
 
 
@@ -109,7 +136,7 @@ def _banner(text: Text, line: Piece) -> bool:
 
 def open_pairs(source: Source, words: int | None, block: int) -> Matrix:
     limits = Limits(0, words or MOST_WORDS, MOST_COUNT)
-    return Matrix(source.name, [_PairLines(part, limits) for part in Text(source).split(block)], words=words)
+    return Matrix(source.name, [_PairLines(part, limits) for part in Text(source).split(block)])
 
 
 def _prepared(text: Text) -> Iterator[tuple[Piece, Array, Triples]]:
@@ -157,13 +184,15 @@ class _Lines:
 @dataclass(frozen=True)
 class _TripleLines(_Lines):
     valued: bool
+    transposed: bool
 
     def batches(self) -> Iterator[Batch]:
         for piece, data, triples in _prepared(self.text):
             size, bad = parse_triples(data, len(piece.data), self.limits, self.valued, triples)
             if bad >= 0:
                 raise self._error(piece, bad)
-            yield Batch(triples.first(size))
+            rows, columns, counts = found = triples.first(size)
+            yield Batch(Triples(columns.astype(np.int64), rows.astype(np.int32), counts) if self.transposed else found)
 
     def _faults(self, fields: list[bytes]) -> Iterator[str | None]:
         if len(fields) != 2 + self.valued:
@@ -189,4 +218,4 @@ class _PairLines(_Lines):
             yield _id_fault(word, "word", 0, self.limits.words - 1)
             yield _count_fault(count)
         if fields:
-            yield f"it starts with {excerpt(fields[0])}, but has {len(fields) - 1} pairs"
+            yield f"it starts with {excerpt(fields[0])}, but has {len(fields) - 1} pairs (SVMlight's labels do that)"

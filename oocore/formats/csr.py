@@ -29,8 +29,9 @@ def as_counts(matrix: Any) -> Any:
         if counts.ndim != 2 or counts.dtype.kind == "c":
             raise ValueError(f"it has shape {counts.shape} and type {counts.dtype}")
     except (ValueError, TypeError) as error:
-        raise OocoreError(f"Expected a corpus, or a documents x words matrix of counts: {error!s:.200}") from error
-    _Rows("The matrix", 0, counts.indptr, counts.indices, counts.data, counts.shape[1]).check()
+        hint = "convert_bow makes a corpus of gensim's (id, count) pairs, and convert_documents one of texts."
+        raise OocoreError(f"Expected a corpus, or a documents x words matrix: {error!s:.200}. {hint}") from error
+    Rows("The matrix", 0, counts.indptr, counts.indices, counts.data, counts.shape[1]).check()
     return counts
 
 
@@ -40,7 +41,7 @@ def open_scipy(counts: Any) -> Matrix:
     for first, stop in pairwise(_cuts(counts.indptr)):
         span = slice(counts.indptr[first], counts.indptr[stop])
         rows = counts.indptr[first : stop + 1], counts.indices[span], counts.data[span]
-        parts.append(_Rows("The matrix", first, *rows, counts.shape[1]))
+        parts.append(Rows("The matrix", first, *rows, counts.shape[1]))
     return Matrix("The matrix", list(parts), *counts.shape)
 
 
@@ -51,7 +52,9 @@ def _cuts(indptr: Array) -> list[int]:
 
 
 @dataclass(frozen=True)
-class _Rows:
+class Rows:
+    """Some rows of a CSR matrix."""
+
     name: str
     first: int
     indptr: Array
@@ -84,7 +87,7 @@ def _hdf5(source: Source) -> Iterator[Any]:
             with h5py.File(stream, "r") as file:
                 yield file
         except (OSError, KeyError, RuntimeError, ValueError, TypeError, AttributeError, OverflowError) as error:
-            raise OocoreError(f"{source.name} is not a sound cusim file, with indptr and cols: {error}") from error
+            raise OocoreError(f"{source.name} is not a sound cusim file, with indptr and cols: {error}") from None
 
 
 def open_cusim(source: Source, words: int | None) -> Matrix:
@@ -105,7 +108,7 @@ def open_cusim(source: Source, words: int | None) -> Matrix:
             for first, stop in pairwise(_cuts(offsets)):
                 size = 4 * int(offsets[stop] - offsets[first])
                 parts.append(_StoredRows(source, start + first, start + stop, words or MOST_WORDS, size))
-        return Matrix(source.name, list(parts), len(indptr) - 1, words, ordered=ordered)
+        return Matrix(source.name, list(parts), len(indptr) - 1, ordered=ordered)
 
 
 @dataclass(frozen=True)
@@ -121,4 +124,4 @@ class _StoredRows:
             indptr = file["indptr"][self.first : self.stop + 1].astype(np.int64)
             words = file["cols"][indptr[0] : indptr[-1]]
             counts = file["counts"][indptr[0] : indptr[-1]] if "counts" in file else np.ones(len(words))
-        return _Rows(self.source.name, self.first, indptr, words, counts, self.columns).batches()
+        return Rows(self.source.name, self.first, indptr, words, counts, self.columns).batches()

@@ -1,127 +1,216 @@
 """CSV and TSV, as spreadsheets and scripts write them."""
 
-import csv
-import io
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, pairwise
+from typing import Any, NamedTuple, Self
 
-from oocore.errors import OocoreError, excerpt
-from oocore.formats.records import BadRecordError, Columns, Record, find_column, guess_column, loosely
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from oocore.errors import OocoreError
+from oocore.formats import columnar, framing
+from oocore.formats.doubts import Doubt, Doubts
+from oocore.formats.framing import NO_SEPARATOR, Frame
+from oocore.formats.layouts import Layout, Sample, TableOptions, fits, is_blank
+from oocore.formats.records import BadRecordError, Batch, Columns, Record, find_column, guess_column
+from oocore.formats.sources import Source
 from oocore.formats.text import LINES, MOST_RECORD_BYTES, Text
+from oocore.store.writing import Mapper
 
-_SAMPLE_ROWS, _SAMPLE_BYTES, _TITLE_ROWS = 200, 2**20, 30
 
+class Rows(NamedTuple):
+    """A file, or some whole records of one."""
 
-class _Shape(NamedTuple):
-    """One reading of the start of a file."""
-
-    delimiter: str
-    quoted: bool
-    names: list[str]
-    skip: int  # rows before the first record
-    rows: list[list[str]]
+    text: Text
+    layout: Layout | None
+    """If this is None, the task that reads the file works it out."""
+    is_first: bool = True
 
     @property
-    def regularity(self) -> float:
-        return (1 + sum(len(row) == len(self.names) for row in self.rows)) / (1 + len(self.rows))
+    def source(self) -> Source:
+        return self.text.source
+
+    @property
+    def size(self) -> int:
+        return self.text.size
 
 
 @dataclass(frozen=True)
 class Delimited:
-    tabs: bool
-    header: bool
-    quoting: str
+    columns: Columns
+    text_of: Callable[[Source], Text]
+    options: TableOptions
+    first: Source
+    layout: Layout
+    """This is the first file's. Each other file has a heading of its own, and may differ."""
 
-    def choose_columns(self, text: Text, columns: Columns) -> Columns:
-        if columns.text:
-            return columns
-        shape = self._shape(text, columns)
-        rows = [row for row in shape.rows if len(row) == len(shape.names)]
-        sample = {name: [row[place] for row in rows] for place, name in enumerate(shape.names)}
-        if self.header and (prose := [name for name in shape.names if len(name.split()) > 3]):
-            hint = "Pass --no-header if the file has none, or name the column with --column."
-            raise OocoreError(f"{text.source.name}: {excerpt(prose[0])} looks like data, not a column's name. {hint}")
-        return columns._replace(text=(guess_column(sample, columns.id, text.source.name),))
+    @classmethod
+    def of(
+        cls, first: Source, columns: Columns, text_of: Callable[[Source], Text], options: TableOptions, doubts: Doubts
+    ) -> Self:
+        layout, rows = Sample(text_of(first), options, columns.names).layout(doubts)
+        if not columns.text and layout.names:
+            whole = [row for row in rows if fits(row, layout.names)]
+            sample = {name: [row[at] for row in whole if at < len(row)] for at, name in enumerate(layout.names)}
+            columns = columns._replace(text=(guess_column(sample, columns.id, first.name),))
+        return cls(columns, text_of, options, first, layout)
 
-    def read(self, text: Text, columns: Columns) -> Iterator[Record]:
-        shape = self._shape(text, columns)
-        if not shape.names:
-            return
-        places, width = [find_column(name, shape.names, text.source.name) for name in columns.names], len(shape.names)
-        lines = (line for piece in text.pieces(LINES) for line in io.StringIO(text.decode(piece), newline=""))
-        reader, line = _reader(lines, shape.delimiter, shape.quoted), 1
+    @property
+    def decisions(self) -> dict[str, Any]:
+        dialect = self.layout.dialect
+        return {
+            "header": self.layout.names if self.options.header else False,
+            "title_rows": self.layout.title_rows,
+            "separator": "none" if dialect.separator == NO_SEPARATOR else dialect.separator,
+            "quoting": dialect.quoting,
+        }
+
+    def _layout(self, text: Text, doubts: Doubts) -> Layout:
+        if text.source == self.first:
+            return self.layout
+        return Sample(text, self.options, self.columns.names).layout(doubts, self.layout)[0]
+
+    def spans(self, source: Source, size: int, mapper: Mapper, doubts: Doubts) -> list[Rows]:
+        """A line end may lie inside quotation marks, so a quick pass over the file first finds where it can be cut."""
+        whole = self.text_of(source)
+        if source.size <= size or not whole.is_seekable():
+            return [Rows(whole, None)]
+        layout = self._layout(whole, doubts)
+        body = _body(whole, layout)
+        # Bytes that were replaced in the heading would have moved the first record's offset.
+        if whole.errors == "replace" and not source.location.read(0, layout.start).decode(errors="replace").isascii():
+            return [Rows(body, layout)]
+        ranges = body.split(size)
+        if layout.dialect.quoting != "off" and len(ranges) > 1:
+            starts = framing.record_starts(list(mapper(partial(framing.outline, layout.dialect), ranges)))
+            cuts = [body.start, *(start for start in starts if start < source.size), source.size]
+            ranges = [replace(body, start=start, stop=stop) for start, stop in pairwise(cuts)]
+        return [Rows(text, layout, number == 0) for number, text in enumerate(ranges)]
+
+    def read(self, span: Rows, doubts: Doubts) -> Iterator[Batch | Record]:
+        layout = span.layout or self._layout(span.text, doubts)
+        text = span.text if span.layout else _body(span.text, layout)
+        for offset, frame in self._frames(text, layout, doubts):
+            if not layout.names:
+                if frame.data.strip():
+                    raise text.error(offset, "the file starts with too many blank lines. Pass --skip-rows.")
+                continue
+            places = self._places(layout, text.source)
+            if batch := self._by_arrow(frame, layout, places):
+                yield batch
+            else:
+                yield from self._row_by_row(frame, layout, places, text, offset)
+
+    def _places(self, layout: Layout, source: Source) -> list[int]:
         try:
-            for number, row in enumerate(reader):
-                # With several columns, even an empty record has its delimiters.
-                if number >= shape.skip and (width == 1 or not _is_blank(row)):
-                    try:
-                        if len(row or [""]) < width or any(row[width:]):
-                            raise BadRecordError(f"it has {len(row)} fields, where {width} were expected")
-                        yield columns.record([(row or [""])[place] for place in places])
-                    except BadRecordError as fault:
-                        yield columns.refuse(fault, f"{text.source.name}, line {line}")
-                line = reader.line_num + 1
-        except csv.Error as fault:
-            # Where the record ends is unknown, so it cannot be skipped.
+            return [find_column(name, layout.names, source.name) for name in self.columns.names]
+        except OocoreError as error:
+            if self.options.header and all(map(str.isdigit, self.columns.names)):
+                raise OocoreError(f"{error} To go by number in a file without a header, pass --no-header.") from None
+            raise
+
+    def _frames(self, text: Text, layout: Layout, doubts: Doubts) -> Iterator[tuple[int, Frame]]:
+        """Runs of whole records, with their offsets. A record that a piece leaves open waits for the next ones."""
+        waiting, offset, open_bytes = b"", 0, 0
+        for piece in chain(text.pieces(LINES, keep_returns=True), [None]):
+            if piece:
+                if not piece.data.isascii() or 0 in piece.data:
+                    text.decode(piece)
+                offset, waiting = offset if waiting else piece.offset, waiting + piece.data
+                if len(waiting) < 2 * open_bytes:
+                    continue
+            frame = layout.dialect.frame(waiting, len(layout.names))
+            self._note(frame, text, offset, doubts)
+            if frame.data:
+                yield offset, frame
+            offset, waiting = offset + len(frame.data), waiting[len(frame.data) :]
+            open_bytes, bad = len(waiting), frame.findings.bad_quote - len(frame.data)
+            if frame.findings.bad_quote >= 0 or open_bytes > MOST_RECORD_BYTES or (waiting and not piece):
+                raise self._bad_quoting(text, offset, waiting[: bad + 1] if bad >= 0 else None, layout, doubts)
+
+    def _bad_quoting(self, text: Text, offset: int, record: bytes | None, layout: Layout, doubts: Doubts) -> Exception:
+        """The end of such a record is unknown, so it cannot be skipped."""
+        fault = "a quotation mark is never closed" if record is None else "text follows a closing quotation mark"
+        if record and b'\\"' in record and layout.dialect.quoting != "backslash":
+            hint = "If a backslash escapes quotation marks, as in Spark's files, pass --quoting backslash."
+        elif doubts.needed_quotes:
+            hint = "Mend it: inside a quoted field, a quotation mark must be doubled."
+        else:
             hint = "If quotation marks are only text here, pass --quoting off."
-            raise OocoreError(f"{text.source.name}, line {line}: bad quoting ({fault}). {hint}") from None
+        return text.error(offset, f"bad quoting ({fault}). {hint}")
 
-    def _shape(self, text: Text, columns: Columns) -> _Shape:
-        head = text.head(_SAMPLE_BYTES)
-        hint = re.match(r"sep=(.)[\r\n]", head)  # Excel's
-        delimiters = hint[1] if hint else "\t" if self.tabs else ",;\t|"
-        shapes = [self._try(head, delimiter, columns, bool(hint)) for delimiter in delimiters]
-        wanted = set(map(loosely, columns.names))
+    def _note(self, frame: Frame, text: Text, offset: int, doubts: Doubts) -> None:
+        found = frame.findings
+        doubts.needed_quotes |= found.needed_quotes
+        if found.joined and self.options.quoting == "auto":
+            doubts.note(Doubt.MERGED_ROWS, partial(text.place, offset + found.first_joined), times=found.joined)
+        if found.returns:
+            text.note_returns(doubts, offset + found.first_return, found.returns, found.feeds)
 
-        def merit(shape: _Shape) -> tuple[bool, bool, float]:
-            return wanted <= set(map(loosely, shape.names)), len(shape.names) > 1, shape.regularity
+    def _by_arrow(self, frame: Frame, layout: Layout, places: list[int]) -> Batch | None:
+        """Return None unless all the rows have the usual width."""
+        if len(frame.data) < columnar.FEWEST_BYTES or self.columns.one_by_one or max(places) >= layout.width:
+            return None
+        dialect, names, spare = layout.dialect, list(map(str, range(layout.width))), slice(len(layout.names), None)
+        used, data = sorted({*map(str, places), *names[spare]}), frame.data.replace(b"\0", b"")
+        skips_blanks = len(layout.names) > 1
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(data),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+                pyarrow.csv.ParseOptions(
+                    delimiter=dialect.separator,
+                    quote_char=dialect.quoting != "off" and '"',
+                    newlines_in_values=True,
+                    ignore_empty_lines=skips_blanks,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False, column_types=dict.fromkeys(used, pa.large_string()), include_columns=used
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if table.num_rows != len(frame.ends) - (framing.blank_lines(frame) if skips_blanks else 0):
+            return None
+        if any(pc.max(pc.binary_length(table[name])).as_py() for name in names[spare]):
+            return None
+        return columnar.whole_batch([table[str(place)] for place in places], self.columns)
 
-        return max(shapes, key=merit)
+    def _row_by_row(self, frame: Frame, layout: Layout, places: list[int], text: Text, offset: int) -> Iterator[Record]:
+        spans, names = list(frame.spans()), layout.names
+        rows = layout.dialect.rows([frame.data[start:end].decode() for start, end in spans])
+        for (start, _), row in zip(spans, rows, strict=True):
+            if len(names) > 1 and is_blank(row):  # With several columns, even an empty record has its separators.
+                continue
+            try:
+                if not fits(row, names):
+                    raise BadRecordError(self._width_fault(row, layout, is_early=start == 0))
+                yield self.columns.record([row[place] if place < len(row) else "" for place in places])
+            except BadRecordError as fault:
+                yield self.columns.refuse(fault, partial(text.place, offset + start))
 
-    def _try(self, head: str, delimiter: str, columns: Columns, hinted: bool) -> _Shape:
-        quoted = self.quoting == "on" or (self.quoting == "auto" and (delimiter != "\t" or _quotes_fields(head)))
-        rows: list[list[str]] = []
-        with suppress(csv.Error):
-            for row in islice(_reader(io.StringIO(head, newline=""), delimiter, quoted, False), _SAMPLE_ROWS):
-                rows.append(row)
-        if len(rows) > 2 and len(head) > _SAMPLE_BYTES // 4:
-            rows.pop()  # It may be cut short.
-        filled = [(number, row) for number, row in enumerate(rows) if not _is_blank(row) and number >= hinted]
-        if not filled:
-            return _Shape(delimiter, quoted, [], 0, [])
-        # Title rows are short, so a tie goes to the wider.
-        width = max(Counter(len(row) for _, row in filled).items(), key=lambda pair: pair[::-1])[0]
-        if not self.header:
-            names = [str(place + 1) for place in range(width)]
-            return _Shape(delimiter, quoted, names, hinted, [row for _, row in filled])
-        wanted, early = set(map(loosely, columns.names)), filled[:_TITLE_ROWS]
-        by_name = (pair for pair in early if wanted and wanted <= set(map(loosely, pair[1])))
-        by_width = (pair for pair in early if len(pair[1]) == width and any(pair[1][min(1, width - 1) :]))
-        number, names = next(by_name, None) or next(by_width, filled[0])
-        return _Shape(delimiter, quoted, names, number + 1, [row for later, row in filled if later > number])
+    def _width_fault(self, row: list[str], layout: Layout, is_early: bool) -> str:
+        fault = f"it has {len(row)} fields, where {len(layout.names)} were expected"
+        if not self.options.header:
+            return f"{fault}. If each line is one text, pass --separator none"
+        if is_early and len(row) > len(layout.names):
+            skip = f"--no-header --skip-rows {layout.title_rows + 1}"
+            return f"{fault}. If the header lacks some columns, pass {skip} and give them by number"
+        return fault
 
-
-def _is_blank(row: list[str]) -> bool:
-    return len(row) < 2 and not "".join(row).strip()
-
-
-def _quotes_fields(head: str) -> bool:
-    """In TSV, a quotation mark is often only text. It is taken for quoting unless the start of the file forbids it."""
-    try:
-        for _ in _reader(io.StringIO(head, newline=""), "\t", True):
-            pass
-    except csv.Error as error:
-        return "end of data" in str(error) and len(head) > _SAMPLE_BYTES // 4
-    return True
+    def judge(self, doubts: Doubts) -> None:
+        """Rows that quotation marks join are an error in TSV, unless some quoting shows that the writer meant it."""
+        if Doubt.MERGED_ROWS not in doubts.found:
+            return
+        is_tsv = self.layout.dialect.separator == "\t"
+        if is_tsv and not doubts.needed_quotes:
+            raise OocoreError(doubts.message(Doubt.MERGED_ROWS))
+        if doubts.needed_quotes and not is_tsv:
+            del doubts.found[Doubt.MERGED_ROWS]
 
 
-def _reader(lines: Iterable[str], delimiter: str, quoted: bool, strict: bool = True) -> Any:
-    csv.field_size_limit(max(csv.field_size_limit(), MOST_RECORD_BYTES))
-    return csv.reader(
-        lines, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE, strict=strict
-    )
+def _body(text: Text, layout: Layout) -> Text:
+    return replace(text.with_returns(layout.dialect.returns_end_lines), start=layout.start)

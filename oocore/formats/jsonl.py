@@ -1,40 +1,127 @@
-"""JSON Lines: an object a line, or a bare string or list of tokens."""
+"""JSON Lines: an object a line, or a bare string or list of tokens. Also JSON that is one array of such records."""
 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
-from oocore.formats.records import BadRecordError, Columns, Record, as_field, find_column, guess_column
-from oocore.formats.text import Piece, Text
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
 
-# Numbers stay as they were typed, which ids need. Python writes NaN for a missing value.
-_decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False).decode
+from oocore.formats import columnar
+from oocore.formats.doubts import Doubts
+from oocore.formats.json_arrays import DECODER, WholeNumber, items
+from oocore.formats.records import BadRecordError, Batch, Columns, Record, find_column, guess_column
+from oocore.formats.sources import Source
+from oocore.formats.text import LINES, Piece, Text
+
 _SAMPLE = 200
+_LINES_FOR_TYPES = 20
 
 
-def looks_like_jsonl(head: str) -> bool:
-    return bool(re.match(r'\s*\{\s*"[^"\n]*"\s*:', head))
+@dataclass(frozen=True)
+class JsonLines:
+    columns: Columns
+    text_of: Callable[[Source], Text]
+
+    @classmethod
+    def of(cls, first: Source, columns: Columns, text_of: Callable[[Source], Text]) -> Self:
+        return cls(_choose_columns(islice(cls._sample(text_of(first)), _SAMPLE), columns, first.name), text_of)
+
+    @staticmethod
+    def _sample(text: Text) -> Iterator[Any]:
+        for number, line in enumerate(line for line in text.lines() if line.data.strip()):
+            if not number and re.match(rb"\s*([\[{]\s*$|\[\s*\{)", line.data):
+                raise text.error(line.offset, "this is JSON, not JSON Lines. Pass --format json.")
+            try:
+                yield _parse(line.data)
+            except BadRecordError:
+                yield None
+
+    def spans(self, source: Source, size: int, mapper: object, doubts: Doubts) -> list[Text]:
+        return self.text_of(source).split(size)
+
+    def read(self, text: Text, doubts: Doubts) -> Iterator[Batch | Record]:
+        for piece in text.pieces(LINES, doubts):
+            if batch := self._by_arrow(piece.data):
+                yield batch
+            else:
+                yield from self._line_by_line(text, piece)
+
+    def _by_arrow(self, data: bytes) -> Batch | None:
+        """Return None unless each line is plainly one sound record. Arrow's errors would not say which is not."""
+        if len(data) < columnar.FEWEST_BYTES or not self.columns.text or self.columns.one_by_one:
+            return None
+        starts = _object_starts(data)
+        if starts is None:
+            return None
+        try:
+            if not data.isascii():
+                data.decode()
+            paths, schema = _schema(map(_parse, _lines(data, starts, range(_LINES_FOR_TYPES))), self.columns.names)
+            parsing = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+            reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+            table = pyarrow.json.read_json(pa.py_buffer(data), reading, parsing)
+            if table.num_rows != len(starts) - 1:
+                return None
+            arrays = [columnar.column_at(table, path) for path in paths]
+            for name, array in zip(self.columns.names, arrays, strict=True):
+                # Arrow gives a null for a missing field too, and that is a bad record.
+                nulls = pc.indices_nonzero(array.is_null()).to_pylist() if array.null_count else []
+                for line in _lines(data, starts, nulls):
+                    _field(_parse(line), name)
+        except (pa.ArrowException, ValueError):
+            return None
+        return columnar.whole_batch(arrays, self.columns)
+
+    def _line_by_line(self, text: Text, piece: Piece) -> Iterator[Record]:
+        for offset, line in piece.lines():
+            try:
+                value = None if line.isspace() else _parse(line)
+            except BadRecordError as fault:
+                yield self.columns.refuse(fault, partial(text.place, offset))
+            else:
+                yield Record([]) if line.isspace() else self._record(value, text, offset)
+
+    def _record(self, value: Any, text: Text, offset: int) -> Record:
+        columns = self.columns
+        try:
+            if isinstance(value, dict) and columns.text:
+                return columns.record([_field(value, name) for name in columns.names])
+            if columns.names:
+                raise BadRecordError("it is not a JSON object")
+            return columns.record([value])
+        except BadRecordError as fault:
+            known = value.get(columns.id) if isinstance(value, dict) else None
+            return columns.refuse(fault, partial(text.place, offset), known)
 
 
-def choose_columns(text: Text, columns: Columns) -> Columns:
+class JsonArrays(JsonLines):
+    @staticmethod
+    def _sample(text: Text) -> Iterator[Any]:
+        return (value for _, value in items(text))
+
+    def spans(self, source: Source, size: int, mapper: object, doubts: Doubts) -> list[Text]:
+        return [self.text_of(source)]
+
+    def read(self, text: Text, doubts: Doubts) -> Iterator[Batch | Record]:
+        return (self._record(value, text, offset) for offset, value in items(text))
+
+
+def _choose_columns(values: Iterable[Any], columns: Columns, file: str) -> Columns:
     sample: dict[str, list[Any]] = defaultdict(list)
-    for line in islice((line for line in text.lines() if line.data.strip()), _SAMPLE):
-        if not sample and re.match(rb"\s*([\[{]\s*$|\[\s*\{)", line.data):
-            raise text.error(
-                line.offset, "this is JSON, not JSON Lines. `jq -c '.[]'` gives an array's items a line each."
-            )
-        with suppress(BadRecordError):
-            value = _parse(line)
-            for name, field in value.items() if isinstance(value, dict) else ():
-                sample[name].append(field)
+    for value in values:
+        for name, field in value.items() if isinstance(value, dict) else ():
+            sample[name].append(field)
     if not sample:
         return columns
-    names, file = list(sample), text.source.name
+    names = list(sample)
 
     def spelling(name: str) -> str:
         return name if name.split(".")[0] in sample else names[find_column(name, names, file)]
@@ -43,27 +130,9 @@ def choose_columns(text: Text, columns: Columns) -> Columns:
     return columns._replace(text=chosen, id=columns.id and spelling(columns.id))
 
 
-def read_jsonl(text: Text, columns: Columns) -> Iterator[Record]:
-    names = columns.names
-    for line in text.lines():
-        value = None
-        try:
-            if line.data.isspace():
-                yield Record([])
-            elif isinstance(value := _parse(line), dict) and columns.text:
-                yield columns.record([_field(value, name) for name in names])
-            elif names:
-                raise BadRecordError("it is not a JSON object")
-            else:
-                yield Record([as_field(value)])
-        except BadRecordError as fault:
-            known = value.get(columns.id) if isinstance(value, dict) else None
-            yield columns.refuse(fault, partial(text.place, line.offset), known)
-
-
-def _parse(line: Piece) -> Any:
+def _parse(line: bytes) -> Any:
     try:
-        return _decode(line.data.decode())
+        return DECODER.decode(line.decode())
     except UnicodeDecodeError:
         raise BadRecordError("it is not UTF-8, and no --encoding was given") from None
     except json.JSONDecodeError as error:
@@ -80,3 +149,42 @@ def _field(record: dict[str, Any], name: str) -> Any:
     if not dot or not isinstance(record.get(outer), dict):
         raise BadRecordError(f"it has no field {name!r}")
     return _field(record[outer], inner)
+
+
+def _object_starts(data: bytes) -> Any:
+    """Where each line starts, and the end; or None unless all run from `{` to `}`, so that no object spans two."""
+    text = np.frombuffer(data, np.uint8)
+    feeds = np.flatnonzero(text == ord("\n"))
+    starts, lasts = np.append(0, feeds + 1), feeds - 1 - (text[feeds - 1] == ord("\r"))
+    return starts if (text[starts[:-1]] == ord("{")).all() and (text[lasts] == ord("}")).all() else None
+
+
+def _lines(data: bytes, starts: Any, rows: Iterable[int]) -> Iterator[bytes]:
+    return (data[starts[row] : starts[row + 1]] for row in rows if row + 1 < len(starts))
+
+
+def _schema(records: Iterable[dict[str, Any]], names: Iterable[str]) -> tuple[list[list[str]], Any]:
+    """Each name's path, and the types that the first records suggest. Arrow would take some strings for dates."""
+    sample, paths = list(records), []
+    tree: dict[str, Any] = {}
+    for name in names:
+        paths.append(path := [name] if name in sample[0] else name.split("."))
+        values, branch = [_field(record, name) for record in sample], tree
+        for step in path[:-1]:
+            branch = branch.setdefault(step, {})
+            if not isinstance(branch, dict):
+                raise BadRecordError("it is both a value and an object")
+        if lists := [value for value in values if isinstance(value, list)]:
+            branch[path[-1]] = pa.list_(_type_of(item for value in lists for item in value))
+        else:
+            branch[path[-1]] = _type_of(values)
+    return paths, pa.schema(_struct(tree))
+
+
+def _type_of(values: Iterable[Any]) -> Any:
+    """A fraction does not fit the whole numbers, so it is left to Python, which keeps it as it was typed."""
+    return pa.int64() if any(type(value) is WholeNumber for value in values) else pa.string()
+
+
+def _struct(tree: dict[str, Any]) -> Any:
+    return pa.struct([(name, _struct(kind) if isinstance(kind, dict) else kind) for name, kind in tree.items()])

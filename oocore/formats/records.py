@@ -1,5 +1,8 @@
 """What JSON Lines, CSV, Parquet and Python objects have in common: records with columns of text or tokens."""
 
+import ast
+import json
+import re
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,8 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oocore.errors import OocoreError, excerpt
+from oocore_kernels.arrays import Array
 
-_TEXT_NAMES = {"text", "content", "body", "document", "sentence", "tokens", "words"}
+TEXT_NAMES = {"text", "content", "body", "document", "sentence", "tokens", "words"}
+_ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++|None|null|nan"""
+LIST = rf"\[\s*+(?:(?:{_ITEM})(?:,\s*+|\s++|(?=\])))*+\]"
+"""This matches a list of tokens as Python, NumPy or JSON spells it."""
 
 
 class Tokens(bytes):
@@ -23,6 +30,28 @@ class Record(NamedTuple):
     skipped: bool = False
 
 
+class Texts(NamedTuple):
+    """Many records of text."""
+
+    data: bytes
+    ends: Array
+    """Each record has one spare byte, just before its end."""
+    ids: list[str] | None
+
+
+class TokenLists(NamedTuple):
+    """Many records of tokens."""
+
+    data: bytes
+    """Each token is followed by a NUL."""
+    ends: Array
+    """These count tokens, not bytes."""
+    ids: list[str] | None
+
+
+Batch = Texts | TokenLists
+
+
 class BadRecordError(ValueError):
     """One record is unusable. Its reader adds where."""
 
@@ -31,6 +60,9 @@ class Columns(NamedTuple):
     text: tuple[str, ...]
     id: str | None
     skip_bad: bool
+    parse_lists: bool = False
+    one_by_one: bool = False
+    """Whether each field must become a Python object, so that batches will not do."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -38,9 +70,10 @@ class Columns(NamedTuple):
 
     def record(self, values: Sequence[Any]) -> Record:
         """From a value for each of the names."""
-        if self.id is None:
-            return Record([as_field(value) for value in values])
-        return Record([as_field(value) for value in values[:-1]], as_id(values[-1]))
+        fields = values if self.id is None else values[:-1]
+        if self.parse_lists:
+            fields = [_parsed_list(value) if isinstance(value, str) else value for value in fields]
+        return Record([as_field(value) for value in fields], "" if self.id is None else as_id(values[-1]))
 
     def refuse(self, fault: Exception, where: Callable[[], str] | str, id: Any = None) -> Record:
         """Raise, unless bad records are to be skipped."""
@@ -48,6 +81,27 @@ class Columns(NamedTuple):
             hint = "Mend it, or pass --skip-bad-records to keep it as an empty document."
             raise OocoreError(f"{where if isinstance(where, str) else where()}: {fault}. {hint}") from None
         return Record([], as_id(id), skipped=True)
+
+
+def _parsed_list(text: str) -> str | list[str | None]:
+    """The items of a list that was turned into a string. Any other text is left as it is."""
+    if not (text := text.strip()).startswith("[") or not text.endswith("]"):
+        return text
+    try:
+        if re.fullmatch(LIST, text, re.DOTALL):
+            return [_parsed_item(item) for item in re.findall(_ITEM, text, re.DOTALL)]
+    except (SyntaxError, ValueError):
+        pass
+    raise BadRecordError(f"{excerpt(text)} is not a list of tokens")
+
+
+def _parsed_item(item: str) -> str | None:
+    if item[0] not in "'\"":
+        return item if item[-1].isdigit() else None
+    if "\\" not in item:
+        return item[1:-1]
+    # Python has no escape for a slash, and would not join a pair of surrogates.
+    return str(json.loads(item) if item[0] == '"' and re.search(r"\\[/u]", item) else ast.literal_eval(item))
 
 
 def _is_null(value: Any) -> bool:
@@ -79,7 +133,9 @@ def _as_text(value: Any, number: type, complaint: str) -> str:
         except UnicodeDecodeError:
             raise BadRecordError("it has bytes that are not UTF-8") from None
     if not isinstance(value, str | number) or isinstance(value, bool):
-        raise BadRecordError(f"{complaint}, but {type(value).__name__} {excerpt(str(value))}")
+        is_count = isinstance(value, tuple) and len(value) == 2 and all(isinstance(each, Real) for each in value)
+        hint = ". For gensim's (id, count) pairs, use convert_bow" * is_count
+        raise BadRecordError(f"{complaint}, but {type(value).__name__} {excerpt(str(value))}{hint}")
     return str(value)
 
 
@@ -122,7 +178,8 @@ def guess_column(sample: Mapping[str, Sequence[Any]], id_column: str | None, fil
     """The one column that is plainly the text."""
     names = [name for name in sample if name != id_column]
     prose = [name for name in names if _mean_words(sample[name]) >= 3]
-    named = [name for name in names if loosely(name) in _TEXT_NAMES]
+    named = [name for name in names if loosely(name) in TEXT_NAMES]
+    named = named or [name for name in names if loosely(name).rpartition(".")[2] in TEXT_NAMES]
     for candidates in (names if len(sample) == 1 else [], named, prose if not named else []):
         if len(candidates) == 1:
             return candidates[0]

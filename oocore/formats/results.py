@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oocore.errors import OptionError, optional
+from oocore.errors import OptionError
+from oocore.formats.outputs import new_output
+from oocore.formats.sources import extension_of
 from oocore.store.location import Location
 from oocore.store.spill import TEXT
-from oocore.store.staging import new_file, new_store
+from oocore.store.staging import new_store
 from oocore.store.writing import Written
 from oocore_kernels.arrays import Array
 
@@ -34,8 +36,8 @@ def result_writer(
     target: Location, name: str, shape: tuple[int, int], with_ids: bool, force: bool
 ) -> AbstractContextManager[Write]:
     """The format goes by the target's extension. `name` is what a column stands for."""
-    extension, columns = target.name.rpartition(".")[2].lower(), [f"{name}_{number}" for number in range(shape[1])]
-    if extension == "zarr":
+    extension, columns = extension_of(target.name)[1:], [f"{name}_{number}" for number in range(shape[1])]
+    if target.name.lower().endswith(".zarr"):
         return _zarr(target, shape, with_ids, force)
     if extension not in ("csv", "parquet"):
         raise OptionError(f"{target}: the output's name must end in .zarr, .parquet or .csv.")
@@ -74,7 +76,7 @@ def _csv(target: Location, header: list[str], force: bool) -> Iterator[Write]:
         csv.writer(buffer := io.StringIO()).writerow([_spreadsheet_text(str(label))])
         return buffer.getvalue()[:-2]
 
-    with new_file(target, force) as file:
+    with new_output(target, force) as file:
 
         def write(rows: Rows) -> None:
             records = zip(rows.labels().tolist(), rows.tokens.tolist(), rows.values.tolist(), strict=True)
@@ -86,8 +88,10 @@ def _csv(target: Location, header: list[str], force: bool) -> Iterator[Write]:
 
 @contextmanager
 def _parquet(target: Location, header: list[str], force: bool) -> Iterator[Write]:
-    arrow, parquet = optional("pyarrow", "parquet"), optional("pyarrow.parquet", "parquet")
-    with new_file(target, force) as file, ExitStack() as stack:
+    import pyarrow as arrow  # It is slow to import.
+    from pyarrow import parquet
+
+    with new_output(target, force, is_parquet=True) as file, ExitStack() as stack:
         writer = None
 
         def write(rows: Rows) -> None:

@@ -1,133 +1,155 @@
-"""Finding input files, in a stable order."""
+"""An input file, as it was when it was found."""
 
-import glob
 import os
-import shutil
-import stat
-import sys
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
 
-from oocore.errors import OocoreError
-from oocore.options import PathLike
+from oocore.errors import MissingFileError, OocoreError, optional
 from oocore.store.location import Location
 
-_SPARK_NOTES = {"_SUCCESS", "_metadata", "_common_metadata"}
-_COMPRESSED = {"gz", "gzip", "bz2", "xz", "zst", "zstd"}
+_COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bzip2", ".xz": "xz", ".zst": "zstd", ".zstd": "zstd"}
+_COPY_BYTES = 2**20
+_SECONDS_OF_SILENCE = 300
+_VERSION_FACTS = ("size", "ETag", "etag", "generation", "mtime", "Last-Modified")
+
+Version = Mapping[str, Any]
 
 
-@dataclass(frozen=True)
-class Source:
+def compression_by_name(name: str) -> str | None:
+    return _COMPRESSIONS.get(os.path.splitext(name)[1].lower())
+
+
+def without_compression(name: str) -> str:
+    return os.path.splitext(name)[0] if compression_by_name(name) else name
+
+
+def extension_of(name: str) -> str:
+    """The extension that names the format, in lower case."""
+    return os.path.splitext(without_compression(name))[1].lower()
+
+
+def printable(name: str) -> str:
+    """A file's name need not be UTF-8."""
+    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+
+
+def local_version(status: os.stat_result) -> Version:
+    """A program can set a file's time of modification back, but not its time of change."""
+    return {"size": status.st_size, "modified": status.st_mtime_ns, "changed": status.st_ctime_ns}
+
+
+def remote_version(facts: Mapping[str, Any]) -> Version:
+    return {name: facts[name] for name in _VERSION_FACTS if facts.get(name) is not None}
+
+
+class Source(NamedTuple):
     location: Location
-    name: str  # for messages
+    """This is where its bytes are. For what can be read only from start to end, it is a copy."""
+    origin: Location
+    name: str
+    """This is how messages and stores name it."""
     size: int
-    label: str  # the path within the folder that was asked for, else the name
+    version: Version
+    """Its facts tell whether the file has changed. A copy has none."""
+    within: str = ""
+    """This is its path under the folder or pattern that led to it, if one did."""
+    label: str = ""
+    """This is its id as a document."""
 
     @classmethod
-    def of(cls, location: Location, size: int | None = None, label: str = "") -> "Source":
-        # A file's name need not be UTF-8.
-        name, label = (os.fsencode(text).decode(errors="backslashreplace") for text in (str(location), label))
-        if size is None and location.is_folder():
+    def of(cls, location: Location, scratch: Location | None = None) -> "Source":
+        """A single file. Any copy goes to `scratch`, or else to a temporary folder."""
+        name = printable(str(location))
+        if location.is_folder():
             raise OocoreError(f"{name} is a folder, where a file was expected.")
-        return cls(location, name, location.size() if size is None else size, label or name)
+        version = _current_version(location)
+        if "size" in version and _has_ranges(location):
+            return cls(location, location, name, version["size"], version, label=name)
+        copy = cls.copied(_downloaded(location), location, name, scratch)
+        if copy.size != version.get("size", copy.size):
+            raise OocoreError(f"{name} should have {version['size']:,} bytes, but {copy.size:,} came. Try again.")
+        return copy
+
+    @classmethod
+    def copied(cls, chunks: Iterable[bytes], origin: Location, name: str, scratch: Location | None) -> "Source":
+        copy, size = (scratch or Location.temporary()) / f"input-{uuid.uuid4().hex}", 0
+        with copy.make_parent().access() as (fs, path):
+            sink = fs.open(path, "wb")
+            try:
+                size = sum(map(sink.write, chunks))
+            finally:
+                sink.close()
+        return cls(copy, origin, name, size, {}, label=name)
 
     @property
     def way_around(self) -> str:
-        """For a message that refuses the whole file."""
+        """Advice for a message that refuses the whole file."""
         return " To leave files of a folder out, give a pattern such as 'FOLDER/**/*.txt'." * (self.label != self.name)
 
     @property
-    def plain_name(self) -> str:
-        """The file's name without any extension for compression."""
-        stem, _, extension = self.location.name.rpartition(".")
-        return stem if stem and extension.lower() in _COMPRESSED else self.location.name
-
-    @property
     def extension(self) -> str:
-        return os.path.splitext(self.plain_name)[1].lower()
+        return extension_of(self.origin.name)
+
+    def check_unchanged(self) -> None:
+        if not self.version:
+            return
+        try:
+            now = _current_version(self.location)
+        except MissingFileError:
+            raise OocoreError(f"{self.name} was removed while it was being read.") from None
+        if any(now.get(fact, value) != value for fact, value in self.version.items()):
+            raise OocoreError(f"{self.name} changed while it was being read. Try again once nothing is writing it.")
 
 
-def find_sources(
-    inputs: PathLike | Iterable[PathLike], options: Mapping[str, Any] | None, scratch: Location, output: Location
-) -> list[Source]:
-    """The inputs in the order given, with the files of each folder or pattern sorted by path.
-
-    What can be read only once (`-`, a pipe) is copied to `scratch`.
-    """
-    sources: list[Source] = []
-    for path in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
-        location = Location.of(path, options)
-        if path == "-" or _is_pipe(location):
-            copy = _copy(None if path == "-" else location, scratch / f"input-{len(sources)}-{location.name}")
-            name = "standard input" if path == "-" else str(location)
-            sources.append(Source(copy, name, copy.size(), name))
-            continue
-        found = [source for source in _expand(location) if not source.location.url.startswith(output.url + "/")]
-        if not found:
-            raise OocoreError(
-                f"{location}: no files there." if location.exists() else f"{location}: no such file or folder."
-            )
-        sources += found
-    if not sources:
-        raise OocoreError("No input was given.")
-    return sources
+@contextmanager
+def unchanged(sources: Iterable[Source]) -> Iterator[None]:
+    """Check the files after the block has read them. If it failed, a change is the likelier cause, and is named."""
+    try:
+        yield
+    except OocoreError:
+        for source in sources:
+            source.check_unchanged()
+        raise
+    for source in sources:
+        source.check_unchanged()
 
 
-def _is_pipe(location: Location) -> bool:
-    if not location.local or not os.path.exists(location.url):
-        return False
-    mode = os.stat(location.url).st_mode
-    return stat.S_ISFIFO(mode) or location.url.startswith(("/dev/stdin", "/dev/fd/"))
+def _current_version(location: Location) -> Version:
+    if not location.local:
+        return remote_version(location.facts())
+    with location.reporting():
+        # NFS renews what it knows of a file when the file is opened. A pipe must not make that wait.
+        descriptor = os.open(location.url, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
+        try:
+            return local_version(os.fstat(descriptor))
+        finally:
+            os.close(descriptor)
 
 
-def _copy(pipe: Location | None, copy: Location) -> Location:
-    with copy.access() as (fs, path), fs.open(path, "wb") as sink:
-        if pipe is None:
-            shutil.copyfileobj(sys.stdin.buffer, sink, 2**20)
-        else:
-            with pipe.open() as stream:
-                shutil.copyfileobj(stream, sink, 2**20)
-    return copy
+def _has_ranges(location: Location) -> bool:
+    """Whether the file can be entered in the middle at little cost. A web server's word for that is not trusted."""
+    if not (remote := location.remote) or not remote.is_http:
+        return not (remote and remote.container)
+    with location.access() as (fs, path):
+        headers = {**location.options.get("headers", {}), "Range": "bytes=0-0"}
+        try:
+            with fs.open(path, block_size=0, size=1, headers=headers) as stream:
+                return bool(stream.read(1)) and not stream.read(1)
+        except optional("aiohttp", "http").ClientError:
+            return False
 
 
-def _expand(location: Location) -> Iterator[Source]:
-    if location.is_folder():
-        files = _walk(location)
-        for label in sorted(files):
-            parts = label.split("/")
-            if parts[-1] not in _SPARK_NOTES and not any(part.startswith(".") for part in parts):
-                yield Source.of(location / label, files[label], label)
-    elif location.exists():
-        yield Source.of(location)
-    elif glob.has_magic(location.url):
-        with location.access() as (fs, path):
-            matches = glob.glob(path, recursive=True) if location.local else map(fs.unstrip_protocol, fs.glob(path))
-        places = (replace(location, url=match.rstrip("/")) for match in sorted(matches))
-        # A pattern with ** matches a folder and its files too.
-        found = (source for place in places if place.exists() for source in _expand(place))
-        yield from {source.location: replace(source, label=source.name) for source in found}.values()
+def _downloaded(location: Location) -> Iterator[bytes]:
+    options = {}
+    if location.is_http:  # By default, the client would give up on any download after five minutes.
+        timeout = optional("aiohttp", "http").ClientTimeout(sock_read=_SECONDS_OF_SILENCE)
+        options = {"block_size": 0, "size": 1, "timeout": timeout}
+    with location.access() as (fs, path), fs.open(path, "rb", **options) as stream:
+        yield from chunks_of(stream)
 
 
-def _walk(folder: Location) -> dict[str, int]:
-    """The size of each file, by its path within the folder."""
-    with folder.access() as (fs, root):
-        if not folder.local:
-            found = fs.find(root, detail=True).items()
-            return {path[len(root) :].lstrip("/"): facts["size"] for path, facts in found if not path.endswith("/")}
-    sizes, seen = {}, set()
-
-    def fail(error: OSError) -> None:
-        raise OocoreError(f"{error.filename}: {error.strerror}") from error
-
-    for parent, folders, names in os.walk(root, onerror=fail, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for path in (os.path.join(parent, name) for name in names if not name.startswith(".")):
-            if not os.path.isfile(path):
-                raise OocoreError(f"{path} is a broken link, or not a plain file.")
-            sizes[os.path.relpath(path, root).replace(os.sep, "/")] = os.path.getsize(path)
-    return sizes
+def chunks_of(stream: Any) -> Iterator[bytes]:
+    return iter(partial(stream.read, _COPY_BYTES), b"")

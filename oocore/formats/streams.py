@@ -6,7 +6,7 @@ import lzma
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -14,16 +14,16 @@ from oocore.errors import OocoreError
 from oocore.formats.sources import Source
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 READ = 2**19
 """Bytes at a time: they and their tokens stay in the CPU's cache."""
 
 _ARCHIVES = {
     "gzip": rb"\x1f\x8b",
-    "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "bzip2": rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)",
     "xz": rb"\xfd7zXZ\0",
     "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
 }
@@ -34,29 +34,46 @@ _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     "zstd": partial(zstd.ZstdDecompressor, options={zstd.DecompressionParameter.window_log_max: 31}),
 }
 _NOT_TEXT = {
-    rb"%PDF-": "a PDF. Extract its text first, with pdftotext for one",
+    rb"%PDF-": "a PDF. Extract its text first",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*": "an image, not text",
-    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a zip archive or an office document. Unpack it, or save it as text or CSV",
-    rb".{257}ustar[\0 ][0 ]|7z\xbc\xaf|Rar!\x1a": "an archive of files. Unpack it, and give the folder",
+    rb"PK\x03\x04.{26}\w+\.npy": "a NumPy or SciPy .npz file. Load it in Python, and give convert_bow the matrix",
+    rb"PK\x03\x04.{26}(?:\[Content_Types|mimetype|_rels|docProps|xl/|word/)|\xd0\xcf\x11\xe0": (
+        "an office document. Save it as text or CSV"
+    ),
+    rb"PK\x03\x04": "a zip archive. To read the files in it, give 'zip://::{name}'",
+    rb".{257}ustar[\0 ][0 ]": "a tar archive. To read the files in it, give 'tar://::{name}'",
+    rb"7z\xbc\xaf|Rar!\x1a": "an archive of files. Unpack it, and give the folder",
     rb"\x89HDF": "an HDF5 file. For cusim's, use `oocore convert bow`",
-    rb"PAR1\x15": "a Parquet file. Use --format parquet, on the uncompressed file",
+    rb"PAR1\x15": "a Parquet file. Use `oocore convert text --format parquet`, on the uncompressed file",
+    rb"ARROW1\0|FEA1\0|Obj\x01|ORC[\0-\x11]": "an Arrow, Avro or ORC file. Save it as Parquet",
     rb"SQLite format 3\0": "a database. Export a table as CSV",
+    rb"\x93NUMPY": "a NumPy .npy file. Load it in Python, and give convert_bow or WordVectors the array",
+    rb"MATLAB \d\.\d MAT-file|RD[XA][23]\n[XA]\n|X\n\0\0\0": "a MATLAB or R data file. Save it as Matrix Market or CSV",
+    rb"\xba\x16\x4f\x2f": "a fastText model. Give the .vec file that came with it",
     rb"\x80[\x02-\x05]": "a Python pickle, which oocore never loads",
 }
 
 
+def _one_of(patterns: Iterable[bytes]) -> re.Pattern[bytes]:
+    """A match's `lastindex` says which pattern it is of, from 1."""
+    return re.compile(b"|".join(b"(%b)" % pattern for pattern in patterns), re.DOTALL)
+
+
+_ARCHIVE, _BINARY = _one_of(_ARCHIVES.values()), _one_of(_NOT_TEXT)
+
+
 def compression_of(head: bytes) -> str | None:
-    return next((name for name, magic in _ARCHIVES.items() if re.match(magic, head)), None)
+    return list(_ARCHIVES)[(match.lastindex or 0) - 1] if (match := _ARCHIVE.match(head)) else None
 
 
 def refuse_binary(source: Source, head: bytes) -> None:
-    for magic, description in _NOT_TEXT.items():
-        if re.match(magic, head, re.DOTALL):
-            raise OocoreError(f"{source.name} is {description}.{source.way_around}")
+    if match := _BINARY.match(head):
+        description = list(_NOT_TEXT.values())[(match.lastindex or 0) - 1].format(name=source.name)
+        raise OocoreError(f"{source.name} is {description}.{source.way_around}")
 
 
 def raw_chunks(source: Source, start: int, stop: int) -> Iterator[bytes]:
-    with source.location.open() as file, source.location.access():
+    with source.location.open() as file, source.location.reporting():
         file.seek(start)
         for at in range(start, stop, READ):
             chunk = file.read(size := min(READ, stop - at))
@@ -67,8 +84,11 @@ def raw_chunks(source: Source, start: int, stop: int) -> Iterator[bytes]:
 
 def plain_chunks(source: Source) -> Iterator[bytes]:
     """The whole content, decompressed if need be."""
-    with source.location.open() as file, source.location.access():
-        compression = compression_of(file.read(16))
+    with source.location.open() as file, source.location.reporting():
+        head = file.read(size := min(READ, source.size + 1))  # A small file is spared a large buffer.
+        if not (compression := compression_of(head + file.read(max(16 - size, 0)))) and len(head) < size:
+            yield head
+            return
         file.seek(0)
         try:
             if compression in _DECOMPRESSORS:

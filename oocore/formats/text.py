@@ -4,10 +4,12 @@ import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, pairwise
 from typing import NamedTuple, Self
 
 from oocore.errors import OocoreError, OptionError
+from oocore.formats.doubts import Doubt, Doubts
 from oocore.formats.sources import Source
 from oocore.formats.streams import READ, compression_of, plain_chunks, raw_chunks, refuse_binary
 
@@ -16,6 +18,7 @@ MOST_RECORD_BYTES = 2**27
 END = 2**62
 """An offset that stands for the last line."""
 
+_HEAD_BYTES = 2**16
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
@@ -37,15 +40,30 @@ class Boundary(NamedTuple):
 _LINE_END = rb"\n|\r(?=[^\n])"
 _WIDE_SPACE = rb"\xe3\x80\x80|\xc2\xa0"
 LINES = Boundary(re.compile(_LINE_END), MOST_RECORD_BYTES, "line")
+_FEEDS = LINES._replace(pattern=re.compile(rb"\n"))
 SPACES = Boundary(re.compile(rb"[ \t]|%b|%b" % (_LINE_END, _WIDE_SPACE)), 4 * MOST_WORD_BYTES, "word")
+
+COLOUR_CODE = re.compile(rb"\x1b(?:\[[0-9;:?]{0,60}[A-HJKhlm]|\(B)")
+"""This matches what a terminal takes for a colour or a move of the cursor. No boundary lies inside one."""
+_OUTSIDE_A_CODE = rb"[\[;:?](?=[0-9;:?]{0,64}+[^A-HJKhlm])|\((?=[^B])"
 NON_WORDS = SPACES._replace(
-    pattern=re.compile(rb"[^\w'\r\x80-\xff]|\xe3\x80[\x81\x82]|%b|%b" % (_LINE_END, _WIDE_SPACE))
+    pattern=re.compile(
+        rb"[^\w'\r\x1b\[;:?(\x80-\xff]|\xe3\x80[\x81\x82]|%b|%b|%b" % (_LINE_END, _WIDE_SPACE, _OUTSIDE_A_CODE)
+    )
 )
+_LONE_RETURN = re.compile(rb"\r(?!\n)")
 
 
 class Piece(NamedTuple):
     offset: int  # in the file as UTF-8
     data: bytes
+
+    def lines(self) -> Iterator["Piece"]:
+        """Each line keeps its end."""
+        offset = self.offset
+        for line in self.data.splitlines(keepends=True):
+            yield Piece(offset, line)
+            offset += len(line)
 
 
 def checked_encoding(name: str | None) -> str:
@@ -65,52 +83,104 @@ class Text:
     errors: str = "strict"
     start: int = 0
     stop: int | None = None
+    line_ends: str = "auto"
+    """With `lf` only a line feed ends a line, and with `any` a carriage return does too."""
+    advice: str = "Save the file as UTF-8."
+    """This is what to do about bytes that are not in the encoding."""
+    returns_end_lines: bool | None = None
+    """This is what `line_ends` came to, if that is known yet."""
 
     def split(self, size: int) -> list[Self]:
         """Parts of about this many bytes, if the file can be entered in the middle."""
         count = -(-(self.source.size - self.start) // size)
-        if count < 2 or not self._seekable():
+        if count < 2 or not self.is_seekable():
             return [self]
         cuts = [self.start + (self.source.size - self.start) * part // count for part in range(count + 1)]
-        return [replace(self, start=start, stop=stop) for start, stop in pairwise(cuts)]
+        settled = self.with_returns(self._returns_in_file())
+        return [replace(settled, start=start, stop=stop) for start, stop in pairwise(cuts)]
 
     @property
     def size(self) -> int:
         return self.source.size if self.stop is None else self.stop - self.start
 
-    def pieces(self, boundary: Boundary) -> Iterator[Piece]:
-        """The file's last line gets a line feed if it lacks one."""
+    @property
+    def is_first(self) -> bool:
+        return self.start == 0
+
+    def with_returns(self, end_lines: bool) -> Self:
+        return replace(self, returns_end_lines=end_lines)
+
+    def decide_returns(self, returns: int, feeds: int) -> bool:
+        """Whether a carriage return alone ends a line, given how many of each kind the start of the file has."""
+        return returns > feeds if self.line_ends == "auto" else self.line_ends == "any"
+
+    def note_returns(self, doubts: Doubts, offset: int, returns: int, feeds: int) -> None:
+        """Note carriage returns that stand alone, unless the user or the file has left no doubt about them."""
+        if self.line_ends == "auto" and (feeds or not self.returns_end_lines):
+            doubt = Doubt.MIXED_LINE_ENDS if self.returns_end_lines else Doubt.STRAY_RETURNS
+            doubts.note(doubt, partial(self.place, offset), times=returns)
+
+    def pieces(self, boundary: Boundary, doubts: Doubts | None = None, keep_returns: bool = False) -> Iterator[Piece]:
+        """The file's last line gets an end if it lacks one.
+
+        A carriage return that stands alone becomes a line feed or a space, unless it is to be kept.
+        """
         if self.stop is None:
-            offset, last, chunks = 0, True, self._decoded(plain_chunks(self.source), 0)
+            chunks = self._decoded(plain_chunks(self.source), 0)
+            head = [] if self.returns_end_lines is not None else _first(chunks, _HEAD_BYTES)
+            returns_end_lines, chunks = self._returns_in(b"".join(head)), chain(head, chunks)
         else:
+            returns_end_lines = bool(self.returns_end_lines)
+        boundary = _FEEDS if boundary is LINES and not returns_end_lines else boundary
+        offset, last, ended = 0, True, True
+        if self.stop is not None:
             offset, stop = self._cut(self.start, boundary), self._cut(self.stop, boundary)
             last, chunks = stop == self.source.size, self._decoded(raw_chunks(self.source, offset, stop), offset)
-        pending, ended = bytearray(), True
-        for chunk in chain(chunks, [None]):
+        for offset, data, is_final in self._cut_chunks(chunks, offset, boundary):  # noqa: B020
+            if data:
+                ended = data[-1] == ord("\n") or (data[-1] == ord("\r") and returns_end_lines)
+            ending = b"\n" if is_final and last and not ended else b""
+            if not keep_returns and b"\r" in data and (lone := _LONE_RETURN.search(data + ending)):
+                feeds, (data, returns) = b"\n" in data, _LONE_RETURN.subn(b"\n" if returns_end_lines else b" ", data)
+                if doubts is not None:
+                    self.with_returns(returns_end_lines).note_returns(doubts, offset + lone.start(), returns, feeds)
+            if data or ending:
+                yield Piece(offset, data + ending)
+
+    def _cut_chunks(
+        self, chunks: Iterator[bytes], offset: int, boundary: Boundary
+    ) -> Iterator[tuple[int, bytes, bool]]:
+        """Each run of bytes up to a boundary, with its offset, and whether it is the final one. That may be empty."""
+        pending, chunk = bytearray(), next(chunks, b"")
+        for following in chain(chunks, [None]):
             searched = len(pending)
-            pending += chunk or b""
-            end = len(pending) if chunk is None else _last_boundary(pending, max(searched - 3, 0), boundary)
+            pending += chunk
+            end = len(pending) if following is None else _last_boundary(pending, max(searched - 3, 0), boundary)
             if not end and len(pending) > boundary.reach:
                 raise self._too_long(offset, boundary)
             skip = 3 if offset == 0 and pending.startswith(codecs.BOM_UTF8) else 0
             skip = min(max(skip, self.start - offset), end)
-            if data := bytes(memoryview(pending)[skip:end]):
-                ended = data[-1] in b"\r\n"
-                yield Piece(offset + skip, data + b"\n" if chunk is None and last and not ended else data)
-                ended = ended or chunk is None
-            offset += end
+            yield offset + skip, bytes(memoryview(pending)[skip:end]), following is None
+            offset, chunk = offset + end, following or b""
             del pending[:end]
-        if last and not ended:
-            yield Piece(offset, b"\n")
 
-    def lines(self) -> Iterator[Piece]:
-        """With their line ends."""
-        for offset, data in self.pieces(LINES):
-            for line in data.splitlines(keepends=True):
-                yield Piece(offset, line)
-                offset += len(line)
+    def lines(self, doubts: Doubts | None = None) -> Iterator[Piece]:
+        """Each line keeps its end."""
+        for piece in self.pieces(LINES, doubts):
+            yield from piece.lines()
 
-    def head(self, size: int = 2**16) -> str:
+    def _returns_in(self, head: bytes) -> bool:
+        if self.returns_end_lines is not None:
+            return self.returns_end_lines
+        head = head[:_HEAD_BYTES]
+        if b"\r" not in head:
+            return self.decide_returns(0, 0)
+        return self.decide_returns(head.count(b"\r") - head.count(b"\r\n"), head.count(b"\n"))
+
+    def _returns_in_file(self) -> bool:
+        return self._returns_in(b"".join(self._recoded(_HEAD_BYTES)))
+
+    def head(self, size: int = _HEAD_BYTES) -> str:
         """The start of the file, for telling its format. It may end anywhere."""
         return b"".join(self._recoded(size)).decode("utf-8-sig", "replace")
 
@@ -127,19 +197,20 @@ class Text:
 
     def place(self, offset: int) -> str:
         """The file and the line. Lines are counted only now, so that reading need not."""
-        line, previous = 1, b""
+        line, previous, returns_end_lines = 1, b"", self._returns_in_file()
         for chunk in self._recoded(offset):
-            line += chunk.count(b"\n") + chunk.count(b"\r") - (previous + chunk).count(b"\r\n")
+            line += chunk.count(b"\n")
+            if returns_end_lines:
+                line += chunk.count(b"\r") - (previous + chunk).count(b"\r\n")
             previous = chunk[-1:] or previous
         line -= offset == END and previous in (b"\r", b"\n")
         return f"{self.source.name}, line {line}"
 
     def bad_byte(self, offset: int, byte: int, encoding: str = "utf-8") -> OocoreError:
         if byte == 0 and encoding == "utf-8":
-            hint = f"If it is UTF-16, pass --encoding utf-16-le.{self.source.way_around}"
-            return self.error(offset, f"a NUL byte, so this is not text. {hint}")
-        hint = "Name the file's encoding with --encoding (cp1252 is common), or pass --encoding-errors replace."
-        return self.error(offset, f"byte 0x{byte:02x} is not {encoding.upper()}. {hint}")
+            hint = " If it is UTF-16, pass --encoding utf-16-le." * ("--encoding" in self.advice)
+            return self.error(offset, f"a NUL byte, so this is binary, not text.{hint}{self.source.way_around}")
+        return self.error(offset, f"byte 0x{byte:02x} is not {encoding.upper()}. {self.advice}")
 
     def _recoded(self, size: int) -> Iterator[bytes]:
         """The first bytes, without an error for a wrong encoding."""
@@ -152,7 +223,7 @@ class Text:
     def _encoding(self, head: bytes) -> str:
         return next((name for mark, name in _MARKS.items() if head.startswith(mark)), self.encoding)
 
-    def _seekable(self) -> bool:
+    def is_seekable(self) -> bool:
         head = self.source.location.read(0, 512)
         refuse_binary(self.source, head)
         return not compression_of(head) and self._encoding(head) == "utf-8"
@@ -191,8 +262,17 @@ class Text:
         return offset
 
     def _too_long(self, offset: int, boundary: Boundary) -> OocoreError:
-        most = MOST_RECORD_BYTES if boundary is LINES else MOST_WORD_BYTES
+        most = MOST_RECORD_BYTES if boundary.unit == LINES.unit else MOST_WORD_BYTES
         return self.error(offset, f"a {boundary.unit} is longer than the limit of {most // 2**20} MiB.")
+
+
+def _first(chunks: Iterator[bytes], size: int) -> list[bytes]:
+    """Take chunks until they have this many bytes."""
+    taken = []
+    while size > 0 and (chunk := next(chunks, None)) is not None:
+        taken.append(chunk)
+        size -= len(chunk)
+    return taken
 
 
 def _last_boundary(data: bytearray, start: int, boundary: Boundary) -> int:

@@ -1,19 +1,20 @@
 """Vector files: word2vec's text and binary formats, GloVe, Parquet, and the TensorBoard projector's."""
 
 import re
+from collections import Counter
 from collections.abc import Container, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import BinaryIO
 
 import numpy as np
 
-from oocore.errors import OocoreError, OptionError, excerpt, optional, warn
-from oocore.formats.parquet import opened_parquet
-from oocore.formats.sources import Source
-from oocore.formats.streams import head_of, plain_chunks
-from oocore.formats.text import END, MOST_WORD_BYTES, Text
+from oocore.errors import OocoreError, OptionError, excerpt, warn
+from oocore.formats.binary_vectors import binary_entries, check_aligned
+from oocore.formats.outputs import new_output, output_format
+from oocore.formats.sources import Source, unchanged, without_compression
+from oocore.formats.streams import head_of
+from oocore.formats.text import END, Piece, Text
 from oocore.store.location import Location
-from oocore.store.staging import new_file
 from oocore_kernels.arrays import Array
 
 FORMATS = ("word2vec", "word2vec-binary", "parquet", "projector")
@@ -21,52 +22,86 @@ FORMATS = ("word2vec", "word2vec-binary", "parquet", "projector")
 _HEADER = re.compile(rb"\s*(\d{1,15})[ \t]+(\d{1,15})[ \t]*(\r\n|\r|\n)")
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")
 _MOST_DIMENSIONS = 2**16
-_ROWS = 4096
+_ROWS, _SAMPLE_ROWS = 4096, 20
+_BY_EXTENSION = {
+    ".vec": "word2vec",
+    ".bin": "word2vec-binary",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".tsv": "projector",
+}
+_ENCODING_ADVICE = (
+    "If the file is in another encoding, name it with encoding=, or convert it with `oocore export --encoding`."
+)
 
 Entry = tuple[bytes, Array]
 
 
-def read_vectors(source: Source, wanted: Container[str] | None = None) -> tuple[list[str], Array]:
+def read_vectors(
+    source: Source, wanted: Container[str] | None = None, encoding: str = "utf-8", errors: str = "strict"
+) -> tuple[list[str], Array]:
     """All the keys and vectors, or only the wanted ones. Of repeated keys, the first wins."""
     keys: dict[str, None] = {}
-    values, dim, repeats, broken = bytearray(), 0, 0, 0
-    for raw, vector in _entries(source):
-        key, dim = raw.decode(errors="replace"), len(vector)
-        broken += key.encode() != raw
-        if key in keys:
-            repeats += 1
-        elif wanted is None or key in wanted:
-            keys[key] = None
-            values += vector.data
+    values, dim, repeats, spelling = bytearray(), 0, 0, _Spelling(source, errors)
+    with unchanged([source]):
+        entries, is_binary, key_encoding = _entries(source, encoding)
+        for raw, vector in entries:
+            key, dim = spelling.decode(raw, key_encoding), len(vector)
+            if key in keys:
+                repeats += 1
+            elif wanted is None or key in wanted:
+                keys[key] = None
+                values += vector.data
     if not dim:
         raise OocoreError(f"{source.name} is empty: it has no vectors.")
     vectors = np.frombuffer(values, "<f4").reshape(-1, dim)
     if len(bad := np.flatnonzero(~np.isfinite(vectors.sum(axis=1, dtype=np.float64)))):
         raise OocoreError(f"{source.name}: the vector of {excerpt(list(keys)[bad[0]])} has a NaN or an infinity.")
+    if is_binary:
+        check_aligned(source, list(keys), vectors)
     if repeats:
         warn(f"{source.name} repeats {repeats:,} of its keys. The first vector of each is kept.")
-    if broken:
-        warn(f"{broken:,} of the keys in {source.name} are not whole UTF-8. Their bad bytes became \ufffd.")
+    if broken := len(spelling.broken):
+        warn(f"{broken:,} of the keys in {source.name} have bad bytes, which became \ufffd. {_ENCODING_ADVICE}")
     return list(keys), vectors
 
 
-def _entries(source: Source) -> Iterator[Entry]:
+class _Spelling:
+    """Keys as text. The original tool cuts long words, even in the middle of a character, so that much is allowed."""
+
+    def __init__(self, source: Source, errors: str) -> None:
+        self._source, self._replaces = source, errors == "replace"
+        self.broken: dict[str, bytes] = {}
+
+    def decode(self, raw: bytes, encoding: str) -> str:
+        try:
+            return raw.decode(encoding)
+        except UnicodeDecodeError as error:
+            key, is_cut = raw.decode(encoding, "replace"), error.reason == "unexpected end of data"
+        if (self.broken.setdefault(key, raw) != raw or not is_cut) and not self._replaces:
+            hint = f"{_ENCODING_ADVICE} To go on with bad bytes replaced, add --encoding-errors replace."
+            raise OocoreError(f"{self._source.name}: the key {excerpt(raw)} is not {encoding.upper()}. {hint}")
+        return key
+
+
+def _entries(source: Source, encoding: str) -> tuple[Iterator[Entry], bool, str]:
+    """Also returns whether the file is binary, and the encoding that the entries' keys are in."""
     head = head_of(source, 2**21)
     if head.startswith(b"PAR1\x15"):
-        return _parquet_entries(source)
+        return _parquet_entries(source), False, "utf-8"
     if header := _HEADER.match(head):
         count, dim, body = int(header[1]), int(header[2]), head[header.end() :]
         if not 0 < dim <= _MOST_DIMENSIONS:
             raise OocoreError(f"{source.name}, line 1: {dim:,} dimensions, where the limit is {_MOST_DIMENSIONS:,}.")
         first = body.lstrip(b"\r\n").partition(b" ")[2][: 4 * dim]
         try:
-            _parse_row(body.lstrip().splitlines()[0], dim)
+            _parse_row(body.lstrip(b"\r\n").splitlines()[0], dim)
             binary = dim == 1 and len(first.split()[0]) < 3 and bool(_CONTROL.search(body))
         except (ValueError, IndexError):
             binary = not first.isascii() or bool(_CONTROL.search(body)) or not re.match(rb"[\d\s.,eE+-]{4}", first)
         if binary and body.strip():
-            return _binary_entries(source, header.end(), count, dim)
-    return _text_entries(Text(source))
+            return binary_entries(source, header.end(), count, dim), True, encoding
+    return _text_entries(Text(source, encoding, advice=_ENCODING_ADVICE)), False, "utf-8"
 
 
 def _is_number(field: bytes) -> bool:
@@ -75,6 +110,8 @@ def _is_number(field: bytes) -> bool:
 
 def _parse_row(line: bytes, dim: int) -> Entry:
     key, *numbers = line.rsplit(None, dim)
+    if len(numbers) == dim - 1 and line[:1].isspace():  # The key is white space, or nothing.
+        key, numbers = line[: len(line) - len(line.lstrip()) - 1], [key, *numbers]
     # Some of GloVe's keys have spaces. One that ends in a number is more likely a row that is too long.
     if len(numbers) < dim or (len(parts := key.split()) > 1 and _is_number(parts[-1])):
         raise ValueError(f"expected a key and {dim} numbers, but it has {len(line.split())} fields")
@@ -85,15 +122,21 @@ def _parse_row(line: bytes, dim: int) -> Entry:
         vector = np.full(1, np.nan)
     if not np.isfinite(vector).all():
         raise ValueError(f"the vector of {excerpt(key)} has something that is not a finite number")
-    return key.strip(), vector
+    return key.strip() or key, vector
 
 
 def _text_entries(text: Text) -> Iterator[Entry]:
-    lines = (line for line in text.lines() if not line.data.isspace())
+    lines: Iterator[Piece] = (line for line in text.lines() if not line.data.isspace())
     if (first := next(lines, None)) is None:
         return
-    header, rows = _HEADER.match(first.data), 0
-    dim = int(header[2]) if header else len(first.data.split()) - 1
+    header, rows, sample = _HEADER.match(first.data), 0, list(islice(lines, _SAMPLE_ROWS))
+    lines, body = chain(sample, lines), [line.data.split() for line in (sample if header else [first, *sample])]
+    # A first key that is a space, or has some, must not decide the number of dimensions.
+    dim = int(header[2]) if header else Counter(map(len, body)).most_common(1)[0][0] - 1
+    is_fraction = [_is_number(fields[0]) and not fields[0].lstrip(b"-").isdigit() for fields in body]
+    if 2 * sum(is_fraction) > len(body) and (not header or all(len(fields) == dim for fields in body)):
+        hint = "Load the numbers with NumPy, and give oocore.WordVectors the keys and the array."
+        raise text.error(first.offset, f"the vectors have no keys. {hint}")
     if not dim or (not header and not _is_number(first.data.split()[-1])):
         raise text.error(first.offset, f"this is not a vector file: it starts with {excerpt(first.data.strip())}.")
     for rows, line in enumerate(lines if header else chain([first], lines), 1):  # noqa: B007
@@ -105,21 +148,9 @@ def _text_entries(text: Text) -> Iterator[Entry]:
         raise text.error(END, f"the file ends after {rows:,} vectors, but its header promises {int(header[1]):,}.")
 
 
-def _binary_entries(source: Source, at: int, count: int, dim: int) -> Iterator[Entry]:
-    chunks, data = plain_chunks(source), b""
-    for number in range(count):
-        while (space := data.find(b" ", at)) < 0 or space + 1 + 4 * dim > len(data):
-            if (more := next(chunks, None)) is None or (space < 0 and len(data) - at > MOST_WORD_BYTES):
-                raise OocoreError(f"{source.name} is cut off or damaged: it has {number:,} of its {count:,} vectors.")
-            data, at = data[at:] + more, max(at - len(data), 0)
-        # The original tool ends each record with a line feed, and gensim does not.
-        yield data[at:space].lstrip(b"\n"), np.frombuffer(data, "<f4", dim, space + 1)
-        at = space + 1 + 4 * dim
-    if any(rest.strip() for rest in chain([data[at:]] if count else [], chunks)):
-        raise OocoreError(f"{source.name} has more than the {count:,} vectors of {dim} that its header promises.")
-
-
 def _parquet_entries(source: Source) -> Iterator[Entry]:
+    from oocore.formats.parquet import opened_parquet  # Arrow is slow to import.
+
     with opened_parquet(source) as file:
         if not {"word", "vector"} <= set(file.schema_arrow.names):
             raise OocoreError(f"{source.name} needs the columns `word` and `vector`.")
@@ -135,16 +166,18 @@ def _parquet_entries(source: Source) -> Iterator[Entry]:
 
 
 def write_vectors(target: Location, format: str, keys: Sequence[str], vectors: Array, force: bool) -> None:
+    format = output_format(target, format, _BY_EXTENSION)
     if format not in FORMATS:
         raise OptionError(f"Vectors export as {', '.join(FORMATS)}, not {format}.")
     forbidden = re.compile(r"[\t\r\n]|^\s*$" if format == "projector" else r"[ \t\r\n\f\v]|^$")
     if format != "parquet" and (key := next(filter(forbidden.search, keys), None)) is not None:
         raise OocoreError(f"The key {excerpt(key)} has white space, which {format} cannot hold. Export as parquet.")
-    with new_file(target, force) as file:
+    with new_output(target, force, format == "parquet") as file:
         if format == "parquet":
             _write_parquet(file, keys, vectors)
         elif format == "projector":
-            with new_file(target.sibling(target.name.removesuffix(".tsv") + ".metadata.tsv"), force) as labels:
+            stem = without_compression(target.name).removesuffix(".tsv")
+            with new_output(target.sibling(f"{stem}.metadata.tsv"), force) as labels:
                 labels.write("\n".join([*keys, ""]).encode())
                 np.savetxt(file, vectors, "%.9g", "\t")
         else:
@@ -156,7 +189,9 @@ def write_vectors(target: Location, format: str, keys: Sequence[str], vectors: A
 
 
 def _write_parquet(file: BinaryIO, keys: Sequence[str], vectors: Array) -> None:
-    arrow, parquet = optional("pyarrow", "parquet"), optional("pyarrow.parquet", "parquet")
+    import pyarrow as arrow
+    from pyarrow import parquet
+
     lists = arrow.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
     parquet.write_table(
         arrow.table({"word": keys, "vector": lists}), file, row_group_size=16 * _ROWS, use_dictionary=False

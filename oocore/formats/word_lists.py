@@ -1,18 +1,28 @@
 """Files of one word a line, and the built-in stop words."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from oocore.errors import MissingFileError, OocoreError
+from oocore.errors import MissingFileError, OocoreError, excerpt, warn
+from oocore.formats import word_tables
 from oocore.formats.sources import Source
-from oocore.formats.text import Text
+from oocore.formats.text import Text, checked_encoding
+from oocore.formats.vocabularies import parsed_json
 from oocore.options import PathLike
 from oocore.store.location import Location
 from oocore_kernels.arrays import Array
+
+_COMMENT = re.compile(r"(^|\s)(#\s|//\s|\|).*|\|\s.*")
+"""Snowball's lists have a comment after a bar. A hash sign without a space may start a tag."""
+_BRACKETED = re.compile(r"""(?:\w+\s*(?:=|<-)\s*)?\w*[\[({]+\s*(['"].*['"]),?\s*[\])}]+""", re.DOTALL)
+_QUOTED = r"""(?P<mark>['"])(?P<quoted>\S+?)(?P=mark)(?=[\s,;]|$)"""
+_ITEM, _ITEM_BETWEEN_COMMAS = re.compile(rf"{_QUOTED}[,;]?|\S+"), re.compile(rf"{_QUOTED}|[^\s,;]+")
 
 _ENGLISH = """
     a an the this that these those each every either neither both all any some no none such another other others
@@ -37,28 +47,61 @@ _ENGLISH = """
 """
 
 
-def read_word_lines(source: Source, encoding: str = "utf-8") -> list[str]:
-    """Each line without the spaces around it; blank lines too."""
-    text = Text(source, encoding)
-    return [text.decode(line).strip(" \t\r\n") for line in text.lines()]
-
-
 def _folded(word: str) -> str:
     return word.lower() if word.isascii() else unicodedata.normalize("NFC", word.lower()).replace("’", "'")
 
 
-def stop_words(choice: PathLike | Collection[str], options: Mapping[str, Any] | None) -> frozenset[str]:
-    """`none`, `english`, the words of a file, or the words given."""
+def stop_words(
+    choice: PathLike | Collection[str], options: Mapping[str, Any] | None, encoding: str | None = None
+) -> frozenset[str]:
+    """`none`, `english`, the words of a file, or the words given. A file may be in UTF-8 or in the input's encoding."""
     if not isinstance(choice, str | os.PathLike):
         return frozenset(_folded(str(word)) for word in choice)
     if choice in ("none", "english"):
         return frozenset(_ENGLISH.split() if choice == "english" else ())
     if not (file := Location.of(choice, options)).exists():
         raise MissingFileError(f"--stop-words takes none, english or a file of words, and there is no file {file}.")
-    lines = [line for line in read_word_lines(Source.of(file)) if not line.startswith("# ")]
-    if not any(lines):
+    source = Source.of(file)
+    try:
+        lines = _lines(Text(source))
+    except OocoreError:
+        if encoding is None:
+            raise
+        lines = _lines(Text(source, checked_encoding(encoding)))
+    if not (words := _listed_words(lines, source)):
         raise OocoreError(f"{file} has no stop words. For none, pass --stop-words none.")
-    return frozenset(_folded(word.strip(",;") or word) for line in lines for word in line.split())
+    return frozenset(map(_folded, words))
+
+
+def _lines(text: Text) -> list[str]:
+    return [text.decode(line).rstrip("\r\n") for line in text.lines()]
+
+
+def _listed_words(lines: list[str], source: Source) -> list[str]:
+    """The words of a list as people write one: a line each, with commas or quotation marks, or as JSON."""
+    if (parsed := parsed_json("\n".join(lines))) is not None:
+        if isinstance(parsed, dict) and len(parsed) == 1:
+            [parsed] = parsed.values()
+        if not isinstance(parsed, list) or not all(isinstance(word, str) for word in parsed):
+            raise OocoreError(f"{source.name} is JSON, but not one list of words. Save the list that you want alone.")
+        return [word for word in parsed if word]
+    lines = [
+        kept for line in lines if (kept := line.strip() if len(line.strip()) == 1 else _COMMENT.sub("", line).strip())
+    ]
+    if len(lines) > 1 and (rows := word_tables.as_rows(lines, source)):
+        with suppress(OocoreError):  # If several columns have words, all of them are taken below.
+            words = word_tables.word_column(rows, source.name, needs_ids=False).words
+            return words[word_tables.is_table_by_name(source) and word_tables.is_column_name(words[0]) :]
+    if bracketed := _BRACKETED.fullmatch("\n".join(lines)):
+        lines = bracketed[1].split("\n")
+    # In a list of a word a line, a comma inside a word belongs to it.
+    has_commas = bracketed or 2 * sum(bool(re.search("[^,;][,;]", line)) for line in lines) > len(lines)
+    items = (item for line in lines for item in (_ITEM_BETWEEN_COMMAS if has_commas else _ITEM).finditer(line))
+    return [item["quoted"] or item[0].strip(",;") or item[0] for item in items]
+
+
+def warn_that_none_match(stops: frozenset[str]) -> None:
+    warn(f"None of the {len(stops):,} stop words, such as {excerpt(max(stops, key=len))}, is a word of the corpus.")
 
 
 def are_stop_words(words: Iterable[str], stops: frozenset[str]) -> Array:

@@ -107,6 +107,8 @@ class ProcessPool:
         return slot
 
     def _start(self, stack: ExitStack, maker: Any) -> Any:
+        if os.name != "posix":  # Only there can a child process be given open files by number.
+            raise OocoreError("A loader cannot start worker processes on this system. Use threads= or client= instead.")
         own = self._new_slot(stack)
         try:
             _put(own, maker)

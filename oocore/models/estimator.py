@@ -14,7 +14,7 @@ import numpy as np
 
 from oocore.cluster.session import Session
 from oocore.corpus.core import Corpus
-from oocore.errors import MissingFileError, NotFittedError, OocoreError, OptionError, warn
+from oocore.errors import MissingFileError, NotFittedError, OocoreError, OptionError, redacted, warn
 from oocore.models.inference import Inference
 from oocore.options import PathLike, Training, values
 from oocore.pages import notebook_view
@@ -34,10 +34,10 @@ _PROVENANCE = ("model", "corpus", "options", "inputs", "picked")
 
 def _plain(value: Any) -> Any:
     """An option's value as JSON has it."""
-    if value is None or isinstance(value, str | bool):
+    if value is None or isinstance(value, bool):
         return value
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
+    if isinstance(value, str | os.PathLike):
+        return redacted(os.fspath(value))
     if isinstance(value, np.bool_):
         return bool(value)
     if isinstance(value, Real):
@@ -82,7 +82,7 @@ class Estimator(Training, ABC):
         shown = [
             name for name in changed if name != "storage_options" and getattr(self, name) != getattr(type(self), name)
         ]
-        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+        return redacted(f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})")
 
     def _repr_html_(self) -> str:
         if not self.__sklearn_is_fitted__():
@@ -202,7 +202,11 @@ class Estimator(Training, ABC):
         return {name: _plain(value) for name, value in values(self, self._OPTIONS).items()}
 
     def _identity(self, corpus: Corpus, inputs: Sequence[Input]) -> Identity:
-        origin = {"fingerprint": corpus.fingerprint, "path": ascii(corpus.path)[1:-1], "words": corpus.n_words}
+        origin = {
+            "fingerprint": corpus.fingerprint,
+            "path": ascii(corpus._store.location.public)[1:-1],
+            "words": corpus.n_words,
+        }
         return Identity(self._FORMAT, origin, self._plain_options(), partial(self._meaning, corpus), inputs)
 
     def _open_run(self, session: Session, corpus: Corpus, inputs: Sequence[Input] = ()) -> AbstractContextManager[Run]:

@@ -5,10 +5,11 @@ from pkgutil import resolve_name
 from typing import Any
 
 from oocore.formats.sources import Source
+from oocore.formats.text import checked_encoding
 from oocore.formats.vectors import read_vectors
 from oocore.kinds import KINDS
 from oocore.models.word2vec.vectors import WordVectors
-from oocore.options import PathLike
+from oocore.options import PathLike, TextFiles, check
 from oocore.store.location import Location
 from oocore.store.root import open_store
 
@@ -19,11 +20,18 @@ def load_model(path: PathLike, *, storage_options: Mapping[str, Any] | None = No
     return resolve_name(KINDS[store.format].estimator)._load(store)
 
 
-def load_vectors(path: PathLike, *, storage_options: Mapping[str, Any] | None = None) -> WordVectors:
+def load_vectors(
+    path: PathLike,
+    *,
+    encoding: str | None = None,
+    encoding_errors: str = "strict",
+    storage_options: Mapping[str, Any] | None = None,
+) -> WordVectors:
     """The vectors of a word2vec model, or of a file: word2vec text or binary, GloVe, or oocore's Parquet."""
+    check(TextFiles(encoding=encoding, encoding_errors=encoding_errors))
     location = Location.of(path, storage_options)
     if not location.is_folder():
-        return WordVectors(*read_vectors(Source.of(location)))
+        return WordVectors(*read_vectors(Source.of(location), None, checked_encoding(encoding), encoding_errors))
     arrays = open_store(location, "word2vec").arrays
     return WordVectors(
         arrays["words"].read_whole().tolist(), arrays["vectors"].read_whole(), arrays["word_counts"].read_whole()

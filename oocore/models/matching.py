@@ -1,5 +1,6 @@
 """Applying a model to another corpus: words are matched by spelling, never by id."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,6 +31,13 @@ def match(corpus: Corpus, words: Sequence[str], tokenizer: dict[str, Any] | None
     rows = rows_for(corpus.words, words)
     if not corpus.word_counts[rows >= 0].any():
         raise OocoreError(f"No word of {corpus._store.location} is in the model's vocabulary.")
-    if tokenizer and corpus.tokenizer and tokenizer != corpus.tokenizer:
+    if tokenizer and corpus.tokenizer and _differ(tokenizer, corpus.tokenizer, [words, corpus.words]):
         warn(f"The corpus was tokenized with {corpus.tokenizer}, but the model's with {tokenizer}. See --vocab-from.")
     return rows
+
+
+def _differ(one: dict[str, Any], other: dict[str, Any], vocabularies: list[Sequence[str]]) -> bool:
+    """Two revisions of a tokenizer count as one, unless some word has a joiner, at which the older would have cut."""
+    if one | {"revision": None} != other | {"revision": None}:
+        return True
+    return one != other and any(re.search("[\u200c\u200d]", "".join(words)) for words in vocabularies)

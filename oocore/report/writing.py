@@ -3,18 +3,18 @@
 from pkgutil import resolve_name
 from typing import Any
 
+from oocore.formats.outputs import new_output
 from oocore.kinds import KINDS
 from oocore.models.estimator import Estimator
 from oocore.options import PathLike
 from oocore.pages import Report, page
 from oocore.store.location import Location
-from oocore.store.staging import new_file
 
 
 def write_report(model: Estimator, path: PathLike, *, corpus: Any = None, force: bool = False) -> None:
     """Write one HTML page that works offline. Topics' coherence is scored on `corpus`, or else on the training one."""
     kind, origin = KINDS[model._FORMAT], model._provenance["corpus"]["path"].rsplit("/", 1)[-1]
-    with new_file(Location.of(path, model.storage_options), force) as file:
+    with new_output(Location.of(path, model.storage_options), force) as file:
         report: Report = resolve_name(kind.report)(model, corpus) if kind.report else _loss_report(model)
         data = report.data | {"history": model.history_}
         file.write(page(report.script, f"{report.subject} of {origin}", data).encode())

@@ -1,5 +1,6 @@
 """Zarr arrays, chunked by rows, that fail rather than give wrong values."""
 
+import asyncio
 import hashlib
 from collections.abc import Iterator
 from functools import cached_property
@@ -19,9 +20,40 @@ from oocore_kernels.arrays import Array
 
 
 def zarr_store(location: Location, read_only: bool = False) -> Store:
-    if location.local:
+    if not (remote := location.remote):
         return LocalStore(location.url, read_only=read_only)
-    return FsspecStore.from_url(location.url, {**location.options, "use_listings_cache": False}, read_only)
+    url, options = remote.request(location.options)
+    if remote.is_http:
+        url, mark, query = url.partition("?")
+        return _WithQuery(FsspecStore.from_url(url, options, read_only), mark + query)
+    store = FsspecStore.from_url(url, options, read_only)
+    return _MakingFolders(store, location) if location.needs_folders and not read_only else store
+
+
+class _WithQuery(WrapperStore[Store]):
+    """A URL's query, such as a signature, must come after the key."""
+
+    def __init__(self, store: Store, query: str) -> None:
+        super().__init__(store)
+        self._query = query
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        return await self._store.get(key + self._query, prototype, byte_range)
+
+
+class _MakingFolders(WrapperStore[Store]):
+    """Zarr expects a file system to make a chunk's folder by itself."""
+
+    def __init__(self, store: Store, location: Location) -> None:
+        super().__init__(store)
+        self._location = location
+
+    async def set(self, key: str, value: Any) -> None:
+        await asyncio.to_thread((self._location / key).write, value.to_bytes())
+
+    async def set_if_not_exists(self, key: str, value: Any) -> None:
+        if not await self.exists(key):
+            await self.set(key, value)
 
 
 def chunk_digest(number: int, values: Array) -> int:
@@ -70,7 +102,7 @@ class StoredArray:
             array = zarr.open_array(_NoGaps(zarr_store(location, read_only=True)), mode="r", zarr_format=3)
         except Exception as error:
             self._check_not_replaced()
-            raise OocoreError(f"{location}/zarr.json is missing or damaged: {error}") from error
+            raise OocoreError(f"{location}/zarr.json is missing or damaged: {location.explain(error)}") from None
         if array.shape != self.shape or array.dtype != self.dtype or array.chunks[1:] != self.shape[1:]:
             self._check_not_replaced()
             raise OocoreError(f"{location}/zarr.json is damaged: it should describe {self.shape} of {self.dtype}.")
@@ -107,8 +139,9 @@ class StoredArray:
         except Exception as error:
             self._check_not_replaced()
             chunks = range(start // self.chunk_rows, -(-stop // self.chunk_rows))
-            fault = next(filter(None, map(self.fault, chunks)), f"cannot read {self.name}: {error}")
-            raise OocoreError(f"{self.store}: {fault}. `oocore verify` lists all the damage.") from error
+            fault = next(filter(None, map(self.fault, chunks)), None)
+            fault = fault or f"cannot read {self.name}: {self.store.explain(error)}"
+            raise OocoreError(f"{self.store}: {fault}. `oocore verify` lists all the damage.") from None
         return values
 
     def read_whole(self) -> Array:
@@ -147,9 +180,9 @@ class StoredArray:
         except FileNotFoundError:
             return f"chunk {key} is missing"
         except Exception as error:
-            return (
-                f"chunk {key} is damaged" if isinstance(error, ValueError) else f"chunk {key} is unreadable ({error})"
-            )
+            if isinstance(error, ValueError):
+                return f"chunk {key} is damaged"
+            return f"chunk {key} is unreadable ({self.store.explain(error)})"
         return None
 
     def _check_not_replaced(self) -> None:

@@ -8,10 +8,8 @@ from typing import Any
 from oocore.errors import OocoreError
 from oocore.kinds import KINDS
 from oocore.store.arrays import StoredArray
-from oocore.store.location import Location
+from oocore.store.location import MARKER, Location
 from oocore.store.writing import Description
-
-MARKER = "zarr.json"
 
 
 def versions() -> dict[str, int]:
@@ -59,8 +57,7 @@ def open_store(location: Location, *formats: str) -> Store:
     """Open a store, which must have one of the formats if any are given."""
     attributes = peek(location)
     if attributes is None:
-        if not location.exists():
-            raise OocoreError(f"{location}: no such file or folder.")
+        location.facts()
         raise OocoreError(f"{location} is not an oocore store, or not a whole one. `oocore convert` makes a corpus.")
     format, version = str(attributes.get("format")), attributes.get("version")
     if isinstance(version, int) and version > versions().get(format, 0):

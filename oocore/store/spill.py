@@ -12,9 +12,13 @@ from oocore_kernels.arrays import Array
 TEXT = np.dtypes.StringDType()
 
 
+def put_strings(file: Location, strings: list[str]) -> None:
+    file.write(json.dumps(strings).encode())
+
+
 def put(file: Location, values: Array) -> None:
     if values.dtype == TEXT:
-        file.write(json.dumps(values.tolist()).encode())
+        put_strings(file, values.tolist())
     else:
         file.write(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
 

@@ -1,23 +1,18 @@
 """Making a store or a file appear whole, or not at all."""
 
-import ctypes
 import os
-import re
-import shutil
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import locket
-
 from oocore.errors import OocoreError
 from oocore.kinds import KINDS
-from oocore.store.lease import LEASE, leased
-from oocore.store.location import Location
-from oocore.store.root import MARKER, peek, root_metadata
+from oocore.store.lease import LEASE, Lease, leased
+from oocore.store.location import MARKER, Location
+from oocore.store.root import peek, root_metadata
+from oocore.store.workshop import workshop
 from oocore.store.writing import Description, Draft
 
 
@@ -31,13 +26,13 @@ class NewStore:
         self._publish(root_metadata(self._format, arrays, details, **foreign))
 
 
-def check_output(target: Location, format: str, force: bool) -> bool:
-    """Refuse a target that holds anything but a store that may be replaced. Returns whether it holds one."""
-    names = target.names()
+def check_output(target: Location, format: str, force: bool) -> None:
+    """Refuse a target that holds anything but a store that may be replaced."""
+    names = target.names() if target.can_list() else [MARKER] if (target / MARKER).exists() else []
     if not names and (not target.exists() or target.is_folder()):
-        return False
+        return
     if not target.local and LEASE in names and MARKER not in names:
-        return False  # An unfinished run's; the lease decides.
+        return  # The objects are an unfinished run's, and the lease decides what becomes of them.
     attributes = peek(target)
     if attributes is None:
         raise OocoreError(f"{target} exists and is not an oocore store, so it stays. Choose another output.")
@@ -47,42 +42,54 @@ def check_output(target: Location, format: str, force: bool) -> bool:
         raise OocoreError(f"{target} exists, and an object store cannot replace it safely, even with --force.")
     if not force:
         raise OocoreError(f"{target} exists. Pass --force to replace it, or choose another output.")
-    if strangers := set(names) - {MARKER, ".DS_Store", *attributes.get("arrays", ())}:
+    if strangers := set(names) - {MARKER, *attributes.get("arrays", ())}:
         raise OocoreError(f"{target} also holds {min(strangers)}, which --force would delete. Move that out first.")
-    return True
 
 
 @contextmanager
-def new_store(target: Location, format: str, force: bool = False, durable: bool = False) -> Iterator[NewStore]:
+def new_store(target: Location, format: str, force: bool = False) -> Iterator[NewStore]:
     """Write a store. Nothing is visible, or left behind, unless `commit` is called."""
     if not target.local:
         check_output(target, format, force)
-        with leased(target) as (scratch, confirm):
-
-            def mark(metadata: bytes) -> None:
-                confirm()
-                (target / MARKER).write(metadata)
-
-            yield NewStore(Draft(target, scratch), format, mark)
+        with leased(target, can_list := target.can_list()) as lease:
+            if can_list:
+                yield NewStore(Draft(target, lease.scratch, lease.confirm), format, lease.publish)
+                return
+            # Without a listing, what workers wrote could not be found and removed again. So it is built on a disk.
+            draft = _local_draft(Location.temporary())
+            yield NewStore(draft, format, lambda metadata: _upload(draft.store, lease, metadata))
         return
 
-    with _workshop(target) as (folder, final):
+    with workshop(target) as shop:
         check_output(target, format, force)
-        draft = Draft(*(Location(str(folder / name)).make_folder() for name in ("store", "scratch")))
+        draft = _local_draft(Location(str(shop.folder)))
 
-        def rename(metadata: bytes) -> None:
+        def publish(metadata: bytes) -> None:
             (draft.store / MARKER).write(metadata)
-            replacing = check_output(target, format, force)
+            check_output(target, format, force)
             with target.access():
-                if replacing or durable:  # What it supersedes must outlive a power cut until this is on the disk.
-                    _flush(folder / "store")
-                if not replacing:
-                    os.rename(folder / "store", final)
-                elif not _exchange(folder / "store", final):
-                    os.rename(final, folder / "old")
-                    os.rename(folder / "store", final)
+                shop.publish_folder(Path(draft.store.url), durable=not target.is_temporary)
 
-        yield NewStore(draft, format, rename)
+        yield NewStore(draft, format, publish)
+
+
+def _local_draft(folder: Location) -> Draft:
+    return Draft((folder / "store").make_folder(), (folder / "scratch").make_folder())
+
+
+def _upload(built: Location, lease: Lease, metadata: bytes) -> None:
+    root, sent = Path(built.url), []
+    try:
+        for file in filter(Path.is_file, root.rglob("*")):
+            lease.confirm()
+            sent.append(lease.target / file.relative_to(root).as_posix())
+            sent[-1].write(file.read_bytes())
+        lease.publish(metadata)
+    except BaseException:
+        with suppress(OocoreError):
+            for place in sent if lease.is_held() and not (lease.target / MARKER).exists() else ():
+                place.remove()
+        raise
 
 
 @contextmanager
@@ -92,61 +99,20 @@ def new_file(target: Location, force: bool) -> Iterator[BinaryIO]:
         hint = "Only a file can be replaced." if force else "Pass --force to replace it."
         raise OocoreError(f"{target} exists. {hint}")
     if target.local:
-        with _workshop(target) as (folder, final), target.access():
-            with open(folder / "file", "wb") as file:
+        with workshop(target) as shop, target.access():
+            with open(shop.folder / "file", "wb") as file:
                 yield file
-            _flush(folder)
-            os.replace(folder / "file", final)
+            shop.publish_file(shop.folder / "file")
         return
-    with target.access() as (fs, path):
-        with fs.open(path, "wb", autocommit=False) as upload:
-            yield upload
-        upload.commit()
-
-
-@contextmanager
-def _workshop(target: Location) -> Iterator[tuple[Path, Path]]:
-    """A locked folder beside the target, and the target's real path. Folders of dead runs are cleared away."""
-    final = Path(target.url).resolve()
-    prefix = f".{final.name[:50]}.partial-{uuid.uuid5(uuid.NAMESPACE_URL, ascii(final.name)).hex[:8]}"
-    folder = final.parent / (prefix + uuid.uuid4().hex[:16])
-    with target.access():
-        folder.mkdir(parents=True)
-    lock = locket.lock_file(folder / "lock", timeout=0)
-    try:
-        with target.access():
-            lock.acquire()
-            for other in final.parent.iterdir():
-                if other != folder and re.fullmatch(re.escape(prefix) + "[0-9a-f]{16}", other.name):
-                    with suppress(FileNotFoundError), locket.lock_file(other / "lock", timeout=0):
-                        _clear(other, final)
-        yield folder, final
-    except locket.LockError:
-        raise OocoreError(f"Another run is writing {target}. Wait for it, or choose another output.") from None
-    finally:
-        _clear(folder, final)
-        with suppress(locket.LockError, RuntimeError):
-            lock.release()
-
-
-def _clear(folder: Path, final: Path) -> None:
-    if (folder / "old").exists() and not final.exists():  # Stopped between the two renames.
-        os.rename(folder / "old", final)
-    shutil.rmtree(folder, ignore_errors=True)
-
-
-def _flush(folder: Path) -> None:
-    for path in folder.rglob("*"):
-        if path.is_file() and path.name != "lock":
-            with open(path, "rb+") as file:
-                os.fsync(file.fileno())
-
-
-def _exchange(first: Path, second: Path) -> bool:
-    """Swap two folders in one step, where the system can."""
-    try:
-        renameat2 = ctypes.CDLL(None).renameat2
-    except (AttributeError, OSError, TypeError):
-        return False
-    working_folder, exchange = -100, 2
-    return bool(renameat2(working_folder, os.fsencode(first), working_folder, os.fsencode(second), exchange) == 0)
+    # Credentials that cannot list may not have been able to see the file, so then the server is left to refuse.
+    mode = "wb" if force or target.can_list() else "xb"
+    with target.make_parent().access() as (fs, path):
+        upload = fs.open(path, mode, autocommit=False)
+        try:
+            with upload:
+                yield upload
+            upload.commit()
+        except BaseException:
+            with suppress(Exception):  # The parts of an open upload would be stored, and billed, for ever.
+                upload.discard()
+            raise

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NamedTuple
@@ -46,6 +47,7 @@ class ArrayWriter:
     shape: tuple[int, ...]
     dtype: DTypeLike
     chunk_values: int = CHUNK_VALUES
+    confirm: Callable[[], None] | None = None
     _array: Any = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -53,7 +55,7 @@ class ArrayWriter:
         rows = max(self.chunk_values // (8 if kind == "T" else math.prod(self.shape[1:])), 1)
         # Learned floats hardly compress, so the time is saved.
         compression = [] if self.dtype == np.float32 else [BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")]
-        with self.location.access():
+        with self._writing():
             try:
                 self._array = zarr.create_array(
                     zarr_store(self.location),
@@ -69,6 +71,11 @@ class ArrayWriter:
                 # wake and get here after another has finished the array.
                 self._array = zarr.open_array(zarr_store(self.location), mode="r+")
 
+    def _writing(self) -> AbstractContextManager[None]:
+        if self.confirm:
+            self.confirm()
+        return self.location.reporting()
+
     def write(self, start: int, values: Array) -> Written:
         size, stop = self._array.chunks[0], start + len(values)
         first = min(start + -start % size, stop)
@@ -79,7 +86,7 @@ class ArrayWriter:
             spill.put(self._fragment(low), values[low - start : high - start])
         whole = values[first - start : last - start]
         if len(whole):
-            with self.location.access():
+            with self._writing():
                 self._array.with_config({"write_empty_chunks": True})[first:last] = whole
         digests = (chunk_digest((first + at) // size, whole[at : at + size]) for at in range(0, len(whole), size))
         return Written(len(whole), sum(digests), fragments)
@@ -127,9 +134,11 @@ class Draft(NamedTuple):
 
     store: Location
     scratch: Location
+    confirm: Callable[[], None] | None = None
+    """It raises if the store now belongs to another run, whose chunks must not be overwritten."""
 
     def array(self, name: str, shape: tuple[int, ...], dtype: DTypeLike, chunk: int = CHUNK_VALUES) -> ArrayWriter:
-        return ArrayWriter(self.store / name, self.scratch, tuple(map(int, shape)), dtype, chunk)
+        return ArrayWriter(self.store / name, self.scratch, tuple(map(int, shape)), dtype, chunk, self.confirm)
 
     def write(self, arrays: Mapping[str, Array | StoredArray]) -> dict[str, Description]:
         return {name: self._copy(name, values) for name, values in arrays.items()}

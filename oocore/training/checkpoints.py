@@ -6,13 +6,15 @@ A whole state is removed only when a newer one is whole, or when the trained mod
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from oocore.cluster.account import History, Sums
 from oocore.errors import OocoreError, warn
 from oocore.options import Training
-from oocore.store.location import Location
-from oocore.store.root import MARKER, Store, open_store
+from oocore.store import disk
+from oocore.store.location import MARKER, Location
+from oocore.store.root import Store, open_store
 from oocore.store.staging import new_store
 from oocore.store.writing import Description, Draft
 from oocore.training.identity import Identity
@@ -48,13 +50,14 @@ class Checkpoints:
         """Look at the folder, and refuse it unless it is free or holds this run's checkpoint. Nothing is written."""
         self.identity, self.enabled = identity, enabled
         self.interval = float(options.checkpoint_every) if enabled else math.inf
-        self._durable = options.checkpoint is not None
         self.folder = (
             Location.temporary()
             if options.checkpoint is None
             else Location.of(options.checkpoint, options.storage_options)
         )
         self.label = self.folder / _LABEL
+        if not self.folder.can_list():
+            raise OocoreError(f"{self.folder} cannot be listed, as a checkpoint must be. Choose a local folder.")
         names = self.folder.names()
         if (names and _LABEL not in names) or (self.folder.exists() and not self.folder.is_folder()):
             raise OocoreError(f"{self.folder} exists and is not an oocore checkpoint. Choose another place.")
@@ -86,6 +89,10 @@ class Checkpoints:
         return True
 
     @property
+    def _is_on_a_lasting_disk(self) -> bool:
+        return self.folder.local and not self.folder.is_temporary
+
+    @property
     def files(self) -> Location:
         """The folder for the model's own files. It may not exist yet."""
         return self.folder / self._files_name if self._files_name else self.folder
@@ -94,6 +101,9 @@ class Checkpoints:
         """Mark the folder as a checkpoint's, and clear what a run that never reached a checkpoint may have left."""
         if self.latest is None:
             self._remove_unsaved()
+        if self._is_on_a_lasting_disk:
+            with self.folder.reporting():
+                disk.make_lasting_folder(Path(self.folder.url))
         self.folder.make_folder()
         self.label.write(b"oocore resumes a run from this folder. Delete it if the run is not needed.\n")
 
@@ -111,8 +121,12 @@ class Checkpoints:
         self._last_number += 1
         name = f"state-{self._last_number:09}"
         details = self.identity.details() | position._asdict() | {"picked": dict(picked), "files": self._files_name}
-        with new_store(self.folder / name, "checkpoint", durable=self._durable) as new:
-            new.commit(write(new.draft), details)
+        with new_store(self.folder / name, "checkpoint") as new:
+            arrays = write(new.draft)
+            if self._is_on_a_lasting_disk:  # The state needs the model's files, so they go to the disk first.
+                with self.files.reporting():
+                    disk.flush_tree(Path(self.files.url))
+            new.commit(arrays, details)
         self.latest = open_store(self.folder / name)
         _remove(self.folder, lambda other: other != name and not self._is_own_file(other))
 
@@ -160,6 +174,8 @@ def discard(folder: Location) -> None:
     """Remove a checkpoint folder, but nothing else that was put in it."""
     if (folder / _LABEL).exists():
         _remove(folder, lambda _: True)
+        if any(map(_OWN.fullmatch, folder.names())):
+            return  # NFS keeps a folder while a file in it is open. With its label, the next run can clear it.
         (folder / _LABEL).remove()
         if not folder.names():
             folder.remove()

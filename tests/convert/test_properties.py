@@ -25,7 +25,7 @@ from tests.samples import texts
 
 CHARACTERS = st.one_of(
     st.sampled_from("aAb_1 \t\n\r'’.-é\u0301Σİ\u3000\u3002\u00a0\x85"),
-    st.characters(codec="utf-8", exclude_characters="\0"),
+    st.characters(codec="utf-8", exclude_characters="\0\x1b", exclude_categories=["Cf"]),
 )
 TOKENIZERS = st.tuples(st.sampled_from(["words", "whitespace"]), st.booleans())
 
@@ -66,16 +66,22 @@ def test_the_first_invalid_byte_is_the_one_that_python_finds(parts):
 
 
 @settings(max_examples=40)
-@given(st.text(CHARACTERS, min_size=20, max_size=150), TOKENIZERS, st.integers(15, 80), st.integers(4, 70))
-def test_conversion_agrees_with_plain_python_at_any_block_size(convert, content, tokenizer, block, read):
+@given(
+    st.text(CHARACTERS, min_size=20, max_size=150),
+    TOKENIZERS,
+    st.integers(15, 80),
+    st.integers(4, 70),
+    st.sampled_from(["any", "lf"]),
+)
+def test_conversion_agrees_with_plain_python_at_any_block_size(convert, content, tokenizer, block, read, line_ends):
     content = "x " + content
-    lines = re.split("\r\n|\r|\n", content)
+    lines = re.split("\r\n|\r|\n", content) if line_ends == "any" else content.split("\n")
     with (
         patch.object(text, "block_size", lambda *_: block),
         patch.object(streams, "READ", read),
         warnings.catch_warnings(action="ignore"),
     ):
-        corpus = convert(content, tokenizer=tokenizer[0], keep_case=tokenizer[1], format="lines")
+        corpus = convert(content, tokenizer=tokenizer[0], keep_case=tokenizer[1], format="lines", line_ends=line_ends)
     assert texts(corpus) == [plain_tokens(line, *tokenizer) for line in lines[: len(lines) - (not lines[-1])]]
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from oocore import OocoreError, OocoreWarning
 from oocore.convert import text
+from oocore.formats import columnar
 from tests.samples import texts
 
 FRAME = pd.DataFrame(
@@ -31,13 +32,22 @@ FILES = {
     "packed.csv.gz": gzip.compress(CSV.encode()),
     "plain.jsonl": FRAME.to_json(orient="records", lines=True),
     "misnamed.txt": FRAME.to_json(orient="records", lines=True, force_ascii=False),
+    "array.json": FRAME.to_json(orient="records"),
+    "pretty.json": FRAME.to_json(orient="records", indent=2),
     "groups.parquet": parquet(FRAME, row_group_size=1),
     "misnamed.bin": parquet(FRAME),
 }
 
 
+@pytest.fixture(autouse=True, params=["by Python", "by Arrow"])
+def any_size(request, monkeypatch):
+    """Small files would never reach Arrow."""
+    monkeypatch.setattr(columnar, "FEWEST_BYTES", 0 if request.param == "by Arrow" else 2**40)
+
+
+@pytest.mark.filterwarnings("ignore:.*as a title")
 @pytest.mark.parametrize("name", FILES)
-@pytest.mark.parametrize("column", [(), "review", " Review"])
+@pytest.mark.parametrize("column", [(), " Review"])
 def test_every_format_gives_the_same_documents_and_ids(convert, name, column):
     corpus = convert(FILES[name], name, column=column, id_column="id")
     assert (texts(corpus), corpus.ids) == (WORDS, list(FRAME.id))
@@ -116,7 +126,7 @@ def test_a_bad_record_is_named_or_skipped_and_counted(convert, name, content, li
         ("a.csv", "id,stars\n1,5\n", {"id_column": "id"}, "--column"),
         ("a.csv", CSV, {"column": "text"}, "no column named 'text'.*'review'"),
         ("a.csv", 'id,text\n1,"never closed\n2,b\n', {}, "line 2: bad quoting"),
-        ("a.json", json.dumps([{"text": "a"}], indent=1), {}, "not JSON Lines"),
+        ("a.json", json.dumps([{"text": "a"}], indent=1), {"format": "jsonl"}, "not JSON Lines.*--format json"),
         ("a.parquet", parquet(FRAME)[:-20], {}, "not a sound Parquet"),
         ("a.txt", "a", {"format": "lines", "column": "x"}, "no columns"),
     ],

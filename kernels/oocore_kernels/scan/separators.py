@@ -10,32 +10,39 @@ from oocore_kernels.compiling import inline, kernel
 from oocore_kernels.pointers import Pointer, pointer
 from oocore_kernels.scan.bits import bytes_below, bytes_equal, lowest_bit
 
-_UNKNOWN, _LETTER, _MARK, _SPACE, _APOSTROPHE, _OTHER = range(6)
+_UNKNOWN, _LETTER, _MARK, _SPACE, _APOSTROPHE, _INVISIBLE, _OTHER = range(7)
 _BLANK, _FEED, _RETURN, _QUOTE = b" \n\r'"
 
 # Filled a page at a time as characters turn up, since classifying all of Unicode takes half a second.
 _CLASSES = np.zeros(0x110000, np.uint8)
 
 
+def is_invisible(character: str) -> bool:
+    """Whether Unicode's word rules look through it, as through a joiner or a soft hyphen."""
+    return unicodedata.category(character) == "Cf" and character != "\u200b"
+
+
 def _classify(character: str) -> int:
     category = unicodedata.category(character)[0]
     if character.isspace():
         return _SPACE
+    if is_invisible(character):
+        return _INVISIBLE
     if character in "'’":
         return _APOSTROPHE
     return _LETTER if category in "LN" or character == "_" else _MARK if category == "M" else _OTHER
 
 
-def blank_separators(text: Array, start: int, stop: int, words: bool, lower: bool) -> int:
+def blank_separators(text: Array, start: int, stop: int, words: bool, lower: bool, joining: bool) -> int:
     """Overwrite what separates tokens with spaces, end lines with one line feed, and lower ASCII letters if asked.
 
     With `words`, tokens are runs of letters, digits, `_`, and the marks and apostrophes inside them; without, they
-    are all that is not white space. The range must hold whole tokens. Returns the offset of the first byte that is
-    NUL or not UTF-8, or -1.
+    are all that is not white space. With `joining`, invisible characters count as marks. The range must hold whole
+    tokens. Returns the offset of the first byte that is NUL or not UTF-8, or -1.
     """
     _blank_ascii(text[start:stop], words, lower)
     while True:
-        start, code = _blank_rest(text, start, stop, words, _CLASSES)
+        start, code = _blank_rest(text, start, stop, words, joining, _CLASSES)
         if code <= 0:
             return start if start < stop else -1
         page = code & ~0xFF
@@ -77,7 +84,7 @@ def _decode(text: Pointer, at: int) -> tuple[int, int]:
 
 
 @kernel
-def _blank_rest(array: Array, at: int, stop: int, words: bool, class_array: Array) -> tuple[int, int]:
+def _blank_rest(array: Array, at: int, stop: int, words: bool, joining: bool, class_array: Array) -> tuple[int, int]:
     """Stops at the end, at a bad byte (with code 0), or at a code point that has yet to be classified."""
     text, classes = pointer(array), pointer(class_array)
     while at < stop:
@@ -93,7 +100,7 @@ def _blank_rest(array: Array, at: int, stop: int, words: bool, class_array: Arra
             if code == 0 or kind == _UNKNOWN:
                 return at, code
             stays = kind == _LETTER or (kind != _SPACE and not words)
-            if not stays and (kind == _MARK) | (kind == _APOSTROPHE):
+            if not stays and (kind == _MARK) | (kind == _APOSTROPHE) | (joining & (kind == _INVISIBLE)):
                 stays = at > 0 and text[at - 1] != _BLANK and text[at - 1] != _FEED
                 if kind == _APOSTROPHE:
                     following, _ = _decode(text, at + size)
@@ -108,3 +115,14 @@ def _blank_rest(array: Array, at: int, stop: int, words: bool, class_array: Arra
             at += size
         at = max(at, group + 64)
     return stop, 0
+
+
+@kernel
+def end_lines(text: Array, ends: Array) -> None:
+    """Make each text one line: line ends and NULs become spaces, and the byte before each of `ends` a line feed."""
+    data = pointer(text)
+    for at in range(len(text)):
+        byte = data[at]
+        data[at] = np.uint8(_BLANK) if (byte == _FEED) | (byte == _RETURN) | (byte == 0) else byte
+    for end in ends:
+        data[end - 1] = _FEED

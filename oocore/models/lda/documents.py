@@ -10,8 +10,8 @@ from oocore.models.lda.worker import LDASetup, LDAWorker
 from oocore.pipelines import paired
 from oocore.store.arrays import StoredArray
 from oocore.store.corpus import Partition
-from oocore.store.location import Location
-from oocore.store.root import MARKER, Store, open_store
+from oocore.store.location import MARKER, Location
+from oocore.store.root import Store, open_store
 from oocore.store.staging import new_store
 from oocore.store.writing import ArrayWriter, Written, finish_all
 from oocore.training.algorithm import Plan

@@ -9,7 +9,7 @@ import numpy as np
 from oocore.cluster.progress import Progress
 from oocore.corpus.core import Corpus
 from oocore.errors import OocoreError, excerpt
-from oocore.formats.word_lists import are_stop_words, stop_words
+from oocore.formats.word_lists import are_stop_words, stop_words, warn_that_none_match
 from oocore.store.root import Store
 from oocore.training.identity import Input, Options, digest
 from oocore_kernels.arrays import Array
@@ -40,10 +40,12 @@ def choose_words(
 def _unwanted(corpus: Corpus, options: Options, storage_options: Mapping[str, Any] | None) -> dict[str, Array]:
     """A mask of the corpus's words for each reason to leave some out."""
     choice, masks = options["stop_words"], {}
-    if isinstance(choice, str) and choice == "auto":
+    if is_automatic := isinstance(choice, str) and choice == "auto":
         choice = "english" if corpus.kind == "tokens" else "none"
     if stops := stop_words(choice, storage_options):
         masks["stop words"] = are_stop_words(corpus.words, stops)
+        if not is_automatic and not masks["stop words"].any():
+            warn_that_none_match(stops)
     if (least := options["min_df"]) is not None:
         masks["words below --min-df"] = corpus.document_counts < (least * corpus.n_documents if least < 1 else least)
     if (most := options["max_df"]) is not None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from oocore.errors import OocoreError, UnknownWordError, excerpt, optional
+from oocore.formats.outputs import Unstated
 from oocore.formats.questions import read_analogies, read_pairs
 from oocore.formats.sources import Source
 from oocore.formats.text import checked_encoding
@@ -23,6 +24,7 @@ Query = Key | Array
 Ranking = list[tuple[str, float]]
 
 _SUGGESTED_FROM = 100_000
+_WORD2VEC = Unstated("word2vec")
 
 
 def _unit(vector: Array) -> Array:
@@ -219,12 +221,15 @@ class WordVectors:
     def export(
         self,
         path: PathLike,
-        format: str = "word2vec",
+        format: str = _WORD2VEC,
         *,
         force: bool = False,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        """Write `word2vec`, `word2vec-binary`, `parquet`, or `projector` (TSV, with the keys in a file beside it)."""
+        """Write `word2vec`, `word2vec-binary`, `parquet`, or `projector` (TSV, with the keys in a file beside it).
+
+        Without a format, the name decides. It also decides the compression.
+        """
         write_vectors(Location.of(path, storage_options), format, self.index_to_key, self.vectors, force)
 
     def save_word2vec_format(self, fname: PathLike, *, binary: bool = False, force: bool = False) -> None:

@@ -1,0 +1,57 @@
+"""Folders of tables, as Spark, Dask and pyarrow write and read them."""
+
+import re
+from urllib.parse import unquote
+
+from oocore.errors import warn
+from oocore.formats.sources import Source
+
+EXTENSIONS = {
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
+    **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),
+    **dict.fromkeys([".tsv", ".tab"], "tsv"),
+    ".csv": "csv",
+}
+_PART = re.compile(r"(^|/)(part[._-]?\d|\d+\.part)[^/]*$")
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def _is_private(source: Source) -> bool:
+    return source.within.startswith("_") or "/_" in source.within
+
+
+def typical(found: list[Source]) -> list[Source]:
+    """Those of one input's files that should decide its format."""
+    visible = [source for source in found if not _is_private(source)] or found
+    return [source for source in visible if EXTENSIONS.get(source.extension) == "parquet"] or visible
+
+
+def tables(found: list[Source], format: str) -> list[Source]:
+    """Those of one input's files that hold the table, in the order of its rows."""
+
+    def is_data(source: Source) -> bool:
+        """Dask reads a CSV or JSON file whatever its name starts with."""
+        return not _is_private(source) or (
+            source.extension in EXTENSIONS and not re.search(r"(^|/)_.*/", source.within)
+        )
+
+    kept = typical(found) if format == "parquet" else list(filter(is_data, found)) or found
+    names = {source.name for source in kept}
+    if any("_delta_log/" in source.within for source in found):
+        warn(f"{kept[0].name} is in a Delta table, whose log is not read, so rows that it deleted may be included.")
+    elif others := [source for source in found if source.size and source.name not in names]:
+        warn(f"Passed over {len(others):,} of the files, as not part of the table. One is {others[0].name}.")
+    if format == "parquet" or all(_PART.search(source.within) for source in kept):
+        return sorted(kept, key=lambda source: _natural(source.within))
+    return kept
+
+
+def _natural(path: str) -> list[str | int]:
+    """A key that puts `part.10` after `part.9`."""
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", path))]
+
+
+def partition_values(source: Source) -> dict[str, str | None]:
+    """The columns that Hive's layout keeps in the names of folders, such as `year=2020`."""
+    pairs = (folder.partition("=") for folder in source.within.split("/")[:-1])
+    return {unquote(name): None if value == _NULL else unquote(value) for name, equals, value in pairs if equals}

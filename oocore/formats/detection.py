@@ -1,0 +1,52 @@
+"""Telling the format of text files by their names and by how the first one starts."""
+
+import re
+from collections.abc import Callable
+
+from oocore.errors import OocoreError, excerpt
+from oocore.formats.bow import looks_like_bag_of_words
+from oocore.formats.datasets import EXTENSIONS
+from oocore.formats.doubts import Doubt, Doubts
+from oocore.formats.records import TEXT_NAMES, loosely
+from oocore.formats.sources import Source
+from oocore.formats.text import Text
+
+_MARKUP = re.compile(r"\s*(<\?xml|<mediawiki|<!doctype html|<html|\{\\rtf)", re.IGNORECASE)
+_OBJECT = re.compile(r'\s*\{[ \t]*"[^"\n]*"\s*:')
+_NOT_BY_LINE = re.compile(r"\s*([\[{]\s*\n|\[\s*[\[{])")
+_ARRAY_OF_TEXTS = re.compile(r'\s*\[(?:\s*"[^"\s]*",)*\s*"[^"]*\s[^\n]*\s*')
+"""Unlike a list of tokens, it has a string with white space, and it is the file's only line."""
+
+
+def detect_format(sources: list[Source], text_of: Callable[[Source], Text], is_table: bool, doubts: Doubts) -> str:
+    """`is_table` says that some option only makes sense for a table."""
+    by_name = {EXTENSIONS.get(source.extension): source for source in reversed(sources)}
+    if len(by_name) > 1:
+        one, other, *_ = (source.name for source in by_name.values())
+        raise OocoreError(f"{one} and {other} seem to differ in format. Choose files with a pattern, or pass --format.")
+    [named], first = by_name, sources[0]
+    if first.location.read(0, 5) == b"PAR1\x15" or named == "parquet":
+        return "parquet"
+    head = text_of(first).head()
+    if named == "jsonl" and (_NOT_BY_LINE.match(head) or (first.extension == ".json" and _is_one_array(head))):
+        return "json"
+    if _OBJECT.match(head):
+        return "jsonl"
+    if _MARKUP.match(head):
+        hint = "Extract its text first, or pass --format lines to take the markup as words."
+        raise OocoreError(f"{first.name} is XML, HTML or RTF. {hint}")
+    if looks_like_bag_of_words(head):
+        hint = "Use `oocore convert bow`, or pass --format lines to take the numbers as words."
+        raise OocoreError(f"{first.name} looks like a bag-of-words file. {hint}")
+    if re.match(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', head):
+        return "json"
+    if named or is_table:
+        return named or "csv"
+    names = re.split(r"[,;\t|]", line := re.split(r"[\r\n]", head, maxsplit=1)[0])
+    if len(names) > 1 and all(len(name.split()) < 2 for name in names) and TEXT_NAMES & set(map(loosely, names)):
+        doubts.note(Doubt.TABLE_AS_LINES, first.name, excerpt(line))
+    return "lines"
+
+
+def _is_one_array(head: str) -> bool:
+    return bool(_ARRAY_OF_TEXTS.fullmatch(head) or re.match(r'\s*\[\s*"[^\n]*",\s*\n', head))

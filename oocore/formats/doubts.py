@@ -1,0 +1,80 @@
+"""What readers notice and cannot settle. It is gathered from all tasks, and each kind becomes one warning."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from oocore.errors import warn
+
+Place = str | Callable[[], str]
+"""A line's number is costly to find, so that may be left until it is needed."""
+
+
+class Doubt(Enum):
+    STRAY_RETURNS = (
+        "{place}: a carriage return (CR) inside a line was taken for a space, {times} in all. "
+        "If it should end the line, pass --line-ends any."
+    )
+    MIXED_LINE_ENDS = (
+        "{place}: the file has line feeds, but most lines end in a carriage return (CR), so both were taken for line "
+        "ends. To count lines as `wc -l` does, pass --line-ends lf."
+    )
+    TITLE_ROWS = (
+        "{place}: passed over {example} and all else above the header, as a title. "
+        "Say how many rows to pass over with --skip-rows."
+    )
+    HEADING = (
+        "{place}: the first row, {example}, was taken for the header. "
+        "If it is a record, pass --no-header; if not, name the column with --column."
+    )
+    SEPARATOR = "{place}: it is unclear whether {example} separates columns. Pass it, or none, as --separator."
+    MERGED_ROWS = (
+        "{place}: quotation marks join lines that each look like a whole row, {times} in all. "
+        "If they are only text, pass --quoting off; if they enclose fields, pass --quoting on."
+    )
+    TABLE_AS_LINES = (
+        "{place}: each line was taken for a document, but the first, {example}, looks like a table's header. "
+        "Pass --format csv, or --format lines if it is not."
+    )
+    MISSING_COLUMN = "{place} lacks the column {example}, which earlier files have, so its values were taken for null."
+    LISTS_AS_TEXT = (
+        "{place}: {example} looks like a list that was turned into a string, but it was tokenized as text. "
+        "Pass --parse-lists to take its items as the tokens."
+    )
+    SENTENCES_AS_TOKENS = (
+        "{place}: the items of lists were taken for words, but many have spaces, such as {example}. "
+        "If they are texts, give each as a document, or join them into one string."
+    )
+
+
+class Found(NamedTuple):
+    times: int
+    place: Place
+    example: str
+
+
+@dataclass
+class Doubts:
+    found: dict[Doubt, Found] = field(default_factory=dict)
+    needed_quotes: bool = False
+    """Whether some field was in quotation marks for a good reason, which shows that its writer uses them."""
+
+    def note(self, doubt: Doubt, place: Place, example: str = "", times: int = 1) -> None:
+        """The first place and example of each kind are kept."""
+        earlier = self.found.get(doubt)
+        self.found[doubt] = earlier._replace(times=earlier.times + times) if earlier else Found(times, place, example)
+
+    def absorb(self, later: "Doubts") -> None:
+        self.needed_quotes |= later.needed_quotes
+        for doubt, (times, place, example) in later.found.items():
+            self.note(doubt, place, example, times)
+
+    def message(self, doubt: Doubt) -> str:
+        times, place, example = self.found[doubt]
+        shown = "once" if times == 1 else f"{times:,} times"
+        return doubt.value.format(place=place if isinstance(place, str) else place(), example=example, times=shown)
+
+    def warn(self) -> None:
+        for doubt in self.found:
+            warn(self.message(doubt))

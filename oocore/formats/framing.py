@@ -1,0 +1,84 @@
+"""Where the records of CSV and TSV end. Arrow splits them into fields, but would pass over bad quoting in silence."""
+
+import csv
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oocore.formats.text import LINES, MOST_RECORD_BYTES, Text
+from oocore_kernels.arrays import Array
+from oocore_kernels.scan.quotes import Findings, Rules, find_records
+
+NO_SEPARATOR = "\x1f"
+"""It stands in where a file has one column."""
+
+
+class Frame(NamedTuple):
+    """The whole records at the start of some lines."""
+
+    data: bytes
+    """Their quoting is in the standard form here. Each byte is where it was, so a NUL stands for one that is gone."""
+    ends: Array
+    findings: Findings
+
+    def spans(self) -> Iterator[tuple[int, int]]:
+        return pairwise([0, *self.ends.tolist()])
+
+
+class Dialect(NamedTuple):
+    separator: str
+    quoting: str
+    """This is `on`, `off` or `backslash`."""
+    returns_end_lines: bool
+
+    def frame(self, data: bytes, width: int = 1, in_quotes: bool = False) -> Frame:
+        rules = Rules(ord(self.separator), self.quoting != "off", self.quoting == "backslash", self.returns_end_lines)
+        return Frame(*find_records(data, rules, width, in_quotes))
+
+    def rows(self, records: list[str]) -> Iterator[list[str]]:
+        """The fields of each of a frame's records."""
+        csv.field_size_limit(max(csv.field_size_limit(), MOST_RECORD_BYTES))
+        quoting: Any = csv.QUOTE_NONE if self.quoting == "off" else csv.QUOTE_MINIMAL
+        return csv.reader((record.replace("\0", "") for record in records), delimiter=self.separator, quoting=quoting)
+
+
+class Outline(NamedTuple):
+    """What some lines come to, if they start inside quotation marks or if they start outside."""
+
+    first_end: int | None
+    """This is the offset at which their first record ends, if one does."""
+    ends_in_quotes: bool | None
+    """This is None if their quoting is bad."""
+
+
+def outline(dialect: Dialect, text: Text) -> list[Outline]:
+    """Both readings of a range of a file: from outside quotation marks, and from inside."""
+    outlines = [Outline(None, False), Outline(None, True)]
+    for piece in replace(text, errors="strict").pieces(LINES, keep_returns=True):
+        for start, (first_end, in_quotes) in enumerate(outlines):
+            if in_quotes is not None:
+                _, ends, findings = dialect.frame(piece.data, in_quotes=in_quotes)
+                first_end = piece.offset + int(ends[0]) if first_end is None and len(ends) else first_end
+                outlines[start] = Outline(first_end, None if findings.bad_quote >= 0 else findings.ends_in_quotes)
+    return outlines
+
+
+def record_starts(outlines: list[list[Outline]]) -> list[int]:
+    """Offsets at which records start, about one for each range after the first. None follows any bad quoting."""
+    starts, in_quotes = [], False
+    for number, both in enumerate(outlines):
+        first_end, ends_in_quotes = both[in_quotes]
+        if number and first_end is not None:
+            starts.append(first_end)
+        if ends_in_quotes is None:
+            break
+        in_quotes = ends_in_quotes
+    return starts
+
+
+def blank_lines(frame: Frame) -> int:
+    starts, text = np.append(0, frame.ends[:-1]), np.frombuffer(frame.data, np.uint8)
+    return int(np.isin(text[starts], list(b"\r\n")).sum())

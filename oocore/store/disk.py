@@ -1,0 +1,72 @@
+"""What differs between local file systems: flushing, swapping, and the files that systems leave in folders."""
+
+import ctypes
+import errno
+import os
+import re
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+_LEFTOVER = re.compile(r"\.nfs[0-9A-Fa-f]+|\.fuse_hidden[0-9a-f]+|\.DS_Store|\._.+|Thumbs\.db|desktop\.ini")
+_CANNOT_FLUSH = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBADF, errno.EACCES)
+_FLUSHES_AT_ONCE = 16
+"""A file system commits the flushes that are waiting together."""
+
+
+def is_leftover(name: str) -> bool:
+    """Whether the system made a file of this name. NFS makes one in place of a removed file that is still open."""
+    return bool(_LEFTOVER.fullmatch(name))
+
+
+def flush_file(path: Path) -> None:
+    with open(path, "rb+") as file:
+        os.fsync(file.fileno())
+
+
+def flush_folder(path: Path) -> None:
+    """Put a folder's list of names on the disk, where the system can. Windows cannot."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in _CANNOT_FLUSH:
+            raise
+
+
+def flush_tree(root: Path) -> None:
+    """Put all of a folder on the disk."""
+    walk = [(Path(parent), names) for parent, _, names in os.walk(root)]
+    files = [parent / name for parent, names in walk for name in names if not is_leftover(name)]
+    with ThreadPoolExecutor(_FLUSHES_AT_ONCE) as pool:
+        list(pool.map(flush_file, files))
+        list(pool.map(flush_folder, [parent for parent, _ in walk]))
+
+
+def make_lasting_folder(path: Path) -> None:
+    """Make a folder and any parents that it lacks, so that they outlive a power cut."""
+    missing = [folder for folder in (path, *path.parents) if not folder.exists()]
+    path.mkdir(parents=True, exist_ok=True)
+    for folder in missing:
+        flush_folder(folder.parent)
+
+
+def remove_tree(root: Path) -> None:
+    """Remove a folder. It may stay if it holds only leftovers that the system will not give up yet."""
+    shutil.rmtree(root, ignore_errors=True)
+    for parent, _, names in os.walk(root):
+        for name in names:
+            if not is_leftover(name):
+                os.unlink(os.path.join(parent, name))  # This raises the error that kept it.
+
+
+def swap(first: Path, second: Path) -> bool:
+    """Swap two folders in one step, and return whether the system could."""
+    if sys.platform != "linux" or not (renameat2 := getattr(ctypes.CDLL(None), "renameat2", None)):
+        return False
+    working_folder, exchange = -100, 2
+    return bool(renameat2(working_folder, os.fsencode(first), working_folder, os.fsencode(second), exchange) == 0)

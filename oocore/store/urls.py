@@ -1,0 +1,73 @@
+"""The parts of an fsspec URL, and the secrets that it may hold."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
+
+from oocore.errors import redacted
+
+_URL = re.compile(r"((?:\w+::)*)([a-zA-Z][\w+]+)://(.*?)(::(?:\w+::)*[a-zA-Z][\w+]+://.*|::[^\]]*)?", re.DOTALL)
+_SECRET_NAME = re.compile("secret|token|pass|key|auth|sig|credential|cookie|connection_string", re.IGNORECASE)
+_SHORTEST_SECRET = 4
+"""Blotting out anything shorter would garble a message."""
+
+
+class Url(NamedTuple):
+    """In `simplecache::zip://a.csv::https://host/a.zip` the protocol is `zip`, and the last link is the container."""
+
+    wrappers: str
+    protocol: str
+    path: str
+    query: str
+    container: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Url | None":
+        """Return None for a local path."""
+        if "://" not in text or not (match := _URL.fullmatch(text)):
+            return None
+        wrappers, protocol, rest, container = match.groups("")
+        # Except in HTTP, a question mark may also be part of a pattern.
+        query = re.search(r"[?#].*" if protocol.startswith("http") else r"\?[^/=]*=.*", rest, re.DOTALL)
+        cut = query.start() if query else len(rest)
+        return cls(wrappers, protocol, rest[:cut].rstrip("/"), rest[cut:], container[2:])
+
+    def __str__(self) -> str:
+        return f"{self.wrappers}{self.protocol}://{self.path}{self.query}" + (self.container and f"::{self.container}")
+
+    @property
+    def is_http(self) -> bool:
+        return self.protocol in ("http", "https")
+
+    @property
+    def public(self) -> str:
+        """The URL without any password or query."""
+        inner = Url.parse(self.container)
+        own = redacted(str(self._replace(query="", container="")))
+        return own + (self.container and f"::{inner.public if inner else self.container}")
+
+    def request(self, options: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        """The URL and the options to give to fsspec. A signed query must reach the server as it was typed."""
+        options = {**options, "use_listings_cache": False}
+        if self.is_http and self.query and not self.wrappers:
+            return quote(str(self), safe="%/:=&?~#+!$,;'@()*[]"), {"encoded": True} | options
+        return str(self), options
+
+    def scrubbed(self, message: str, options: Mapping[str, Any]) -> str:
+        """Another library's message, without the secrets of this URL and its options."""
+        password = re.search(r"://[^/:]*:([^/]*)@", str(self))
+        typed = [self.query[1:], password[1] if password else ""]
+        message = redacted(message)
+        for secret in [*typed, *map(unquote, typed), *_secret_values(options)]:
+            if len(secret) >= _SHORTEST_SECRET:
+                message = message.replace(secret, "***")
+        return message
+
+
+def _secret_values(options: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in options.items():
+        if isinstance(value, Mapping):
+            yield from _secret_values(value)
+        elif isinstance(value, str) and _SECRET_NAME.search(str(name)):
+            yield value
