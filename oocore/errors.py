@@ -5,9 +5,10 @@ import warnings
 from importlib import import_module
 from typing import Any
 
-_CREDENTIALS = re.compile(
-    r"""(?:(?<=http://)|(?<=https://)) [^/\s]* @       # On the web a name alone may be a token.
-    | (?<=://) [^/\s:@]* : (?!:|\d+/) (?: [^/\s]* | [^\s@]* ) @""",
+LOGIN = re.compile(
+    r"""(?:(?<=http://)|(?<=https://)) [^/?#\s]* @  # On the web a name alone may be a token.
+    | (?<=s3://) [^/\s:@]* : [^\s@]+ @              # A bucket has no port, and a secret key may have slashes.
+    | (?<=://) [^/\s:@]* : (?![:\s]|\d+(?:[/?#:\s]|$)) (?: [^/\s]* | [^\s@]* | [^/@\n]* ) @""",
     re.VERBOSE,
 )
 _QUERY = re.compile(r"""(https?://[^\s?]*)\?[^\s'"]*|(\w://[^\s?]*)\?[^\s/=]*=[^\s'"]*""")
@@ -15,7 +16,7 @@ _QUERY = re.compile(r"""(https?://[^\s?]*)\?[^\s'"]*|(\w://[^\s?]*)\?[^\s/=]*=[^
 
 def redacted(text: str) -> str:
     """The text with its URLs cut down to what is no secret: they lose their passwords and their queries."""
-    return _QUERY.sub(r"\1\2", _CREDENTIALS.sub("", text)) if "://" in text else text
+    return _QUERY.sub(r"\1\2", LOGIN.sub("", text)) if "://" in text else text
 
 
 class OocoreError(Exception):

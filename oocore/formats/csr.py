@@ -71,7 +71,7 @@ class Rows:
             if len(values) and not 0 <= values.min() <= values.max() <= most:
                 entry = np.argmin((values >= 0) & (values <= most))
                 row = self.first + np.searchsorted(self.indptr - self.indptr[0], entry, "right") - 1
-                raise OocoreError(f"{self.name}, row {row}: the {kind} {values[entry]} is not from 0 to {most:g}.")
+                raise OocoreError(f"{self.name}, row {row}: the {kind} {values[entry]} is not from 0 to {most:,.0f}.")
 
     def batches(self) -> Iterator[Batch]:
         self.check()

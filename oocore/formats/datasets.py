@@ -40,7 +40,8 @@ def tables(found: list[Source], format: str) -> list[Source]:
     if any("_delta_log/" in source.within for source in found):
         warn(f"{kept[0].name} is in a Delta table, whose log is not read, so rows that it deleted may be included.")
     elif others := [source for source in found if source.size and source.name not in names]:
-        warn(f"Passed over {len(others):,} of the files, as not part of the table. One is {others[0].name}.")
+        hint = "To read any of them, give it as an input of its own."
+        warn(f"Passed over {len(others):,} of the files, such as {others[0].name}, as not part of the table. {hint}")
     if format == "parquet" or all(_PART.search(source.within) for source in kept):
         return sorted(kept, key=lambda source: _natural(source.within))
     return kept
@@ -53,5 +54,5 @@ def _natural(path: str) -> list[str | int]:
 
 def partition_values(source: Source) -> dict[str, str | None]:
     """The columns that Hive's layout keeps in the names of folders, such as `year=2020`."""
-    pairs = (folder.partition("=") for folder in source.within.split("/")[:-1])
+    pairs = (folder.partition("=") for folder in re.split(r"[/\\]", source.origin.public)[:-1])
     return {unquote(name): None if value == _NULL else unquote(value) for name, equals, value in pairs if equals}

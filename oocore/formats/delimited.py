@@ -14,6 +14,7 @@ from oocore.errors import OocoreError
 from oocore.formats import columnar, framing
 from oocore.formats.doubts import Doubt, Doubts
 from oocore.formats.framing import NO_SEPARATOR, Frame
+from oocore.formats.headings import filled
 from oocore.formats.layouts import Layout, Sample, TableOptions, fits, is_blank
 from oocore.formats.records import BadRecordError, Batch, Columns, Record, find_column, guess_column
 from oocore.formats.sources import Source
@@ -122,7 +123,7 @@ class Delimited:
                 offset, waiting = offset if waiting else piece.offset, waiting + piece.data
                 if len(waiting) < 2 * open_bytes:
                     continue
-            frame = layout.dialect.frame(waiting, len(layout.names))
+            frame = layout.dialect.frame(waiting, max(filled(layout.names), 1))
             self._note(frame, text, offset, doubts)
             if frame.data:
                 yield offset, frame
@@ -147,6 +148,8 @@ class Delimited:
         doubts.needed_quotes |= found.needed_quotes
         if found.joined and self.options.quoting == "auto":
             doubts.note(Doubt.MERGED_ROWS, partial(text.place, offset + found.first_joined), times=found.joined)
+        if found.first_run_of_rows >= 0 and self.options.quoting == "auto":
+            doubts.note(Doubt.RUN_OF_ROWS, partial(text.place, offset + found.first_run_of_rows))
         if found.returns:
             text.note_returns(doubts, offset + found.first_return, found.returns, found.feeds)
 
@@ -194,6 +197,8 @@ class Delimited:
 
     def _width_fault(self, row: list[str], layout: Layout, is_early: bool) -> str:
         fault = f"it has {len(row)} fields, where {len(layout.names)} were expected"
+        if any(field.startswith(' "') for field in row):
+            return f"{fault}. A quotation mark after a space encloses nothing"
         if not self.options.header:
             return f"{fault}. If each line is one text, pass --separator none"
         if is_early and len(row) > len(layout.names):
@@ -208,8 +213,8 @@ class Delimited:
         is_tsv = self.layout.dialect.separator == "\t"
         if is_tsv and not doubts.needed_quotes:
             raise OocoreError(doubts.message(Doubt.MERGED_ROWS))
-        if doubts.needed_quotes and not is_tsv:
-            del doubts.found[Doubt.MERGED_ROWS]
+        # Two lines of prose often have a comma each, so a writer that quotes is only doubted over a longer run.
+        doubts.found.pop(Doubt.MERGED_ROWS if doubts.needed_quotes and not is_tsv else Doubt.RUN_OF_ROWS, None)
 
 
 def _body(text: Text, layout: Layout) -> Text:

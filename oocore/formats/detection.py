@@ -14,8 +14,7 @@ from oocore.formats.text import Text
 _MARKUP = re.compile(r"\s*(<\?xml|<mediawiki|<!doctype html|<html|\{\\rtf)", re.IGNORECASE)
 _OBJECT = re.compile(r'\s*\{[ \t]*"[^"\n]*"\s*:')
 _NOT_BY_LINE = re.compile(r"\s*([\[{]\s*\n|\[\s*[\[{])")
-_ARRAY_OF_TEXTS = re.compile(r'\s*\[(?:\s*"[^"\s]*",)*\s*"[^"]*\s[^\n]*\s*')
-"""Unlike a list of tokens, it has a string with white space, and it is the file's only line."""
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 
 
 def detect_format(sources: list[Source], text_of: Callable[[Source], Text], is_table: bool, doubts: Doubts) -> str:
@@ -49,4 +48,8 @@ def detect_format(sources: list[Source], text_of: Callable[[Source], Text], is_t
 
 
 def _is_one_array(head: str) -> bool:
-    return bool(_ARRAY_OF_TEXTS.fullmatch(head) or re.match(r'\s*\[\s*"[^\n]*",\s*\n', head))
+    """Unlike a list of tokens a line, it goes on after its first line, or is alone and has strings with spaces."""
+    first, *others = head.strip().split("\n")
+    if not first.startswith("["):
+        return False
+    return not first.rstrip().endswith("]") if others else any(" " in text for text in _STRING.findall(first))

@@ -33,6 +33,10 @@ class Doubt(Enum):
         "{place}: quotation marks join lines that each look like a whole row, {times} in all. "
         "If they are only text, pass --quoting off; if they enclose fields, pass --quoting on."
     )
+    RUN_OF_ROWS = (
+        "{place}: a quoted field spans several lines that each look like a whole row. "
+        "If a quotation mark there is only text, double it and quote its field; if not, pass --quoting on."
+    )
     TABLE_AS_LINES = (
         "{place}: each line was taken for a document, but the first, {example}, looks like a table's header. "
         "Pass --format csv, or --format lines if it is not."

@@ -9,7 +9,7 @@ from oocore.formats.records import TEXT_NAMES, loosely
 
 Row = Sequence[str]
 
-_USUAL_NAMES = TEXT_NAMES | {
+USUAL_NAMES = TEXT_NAMES | {
     *("id", "index", "key", "name", "title", "label", "category", "class", "date", "time", "url", "author", "user"),
     *("review", "comment", "message", "tweet", "abstract", "summary", "description", "article", "question", "doc"),
 }
@@ -21,6 +21,7 @@ _FIGURE = re.compile(r"\s*[-+]?[\d.][\d.,:/ TZe+-]*%?\s*")
 
 class Verdict(Enum):
     HEADING = "heading"
+    LIKELY = "likely"
     UNCLEAR = "unclear"
     RECORD = "record"
 
@@ -40,14 +41,15 @@ def has_names(row: Row, wanted: Collection[str]) -> bool:
 
 
 def find_heading(rows: Sequence[Row], wanted: Collection[str]) -> int:
-    """The first row, unless a later one is surely the heading and all above it are too short to be records."""
+    """The first row, unless a later one looks like the heading and all above it are too short to be records."""
     width, early = usual_width(rows), list(enumerate(rows[:_MOST_TITLE_ROWS]))
     by_name = (place for place, row in early if wanted and has_names(row, wanted))
     by_width = (place for place, row in early if len(row) == width and filled(row) >= min(2, width))
     for place in (next(by_name, None), next(by_width, 0)):
         if place is not None:
             is_title = all(filled(row) < filled(rows[place]) or row[0].startswith("#") for row in rows[:place])
-            return place if is_title and judge(rows[place], rows[place + 1 :], wanted) is Verdict.HEADING else 0
+            verdict = judge(rows[place], rows[place + 1 :], wanted)
+            return place if is_title and verdict in (Verdict.HEADING, Verdict.LIKELY) else 0
     return 0
 
 
@@ -64,10 +66,14 @@ def judge(names: Row, rows: Sequence[Row], wanted: Collection[str]) -> Verdict:
         return Verdict.HEADING
     others = [row for row in rows if row != names]
     columns = [[row[place] for row in others if len(row) > place and row[place]] for place in range(len(names))]
-    signs = {_sign(name, values) for name, values in zip(names, columns, strict=True)}
-    speaks_for = Verdict.HEADING in signs or any(loosely(name) in _USUAL_NAMES for name in names)
-    speaks_against = Verdict.RECORD in signs
-    return Verdict.UNCLEAR if speaks_for == speaks_against else Verdict.HEADING if speaks_for else Verdict.RECORD
+    signs = [_sign(name, values) for name, values in zip(names, columns, strict=True)]
+    reasons = signs.count(Verdict.HEADING) + sum(loosely(name) in USUAL_NAMES for name in names)
+    if Verdict.RECORD in signs:
+        return Verdict.UNCLEAR if reasons else Verdict.RECORD
+    # A record may have one usual word, or one word among numbers, by chance.
+    if reasons >= min(2, len(names)) or any(loosely(name) in TEXT_NAMES for name in names):
+        return Verdict.HEADING
+    return Verdict.LIKELY if reasons else Verdict.UNCLEAR
 
 
 def _shape(value: str) -> str:

@@ -14,10 +14,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from oocore.errors import OocoreError
 from oocore.formats import columnar
 from oocore.formats.doubts import Doubts
+from oocore.formats.headings import USUAL_NAMES
 from oocore.formats.json_arrays import DECODER, WholeNumber, items
-from oocore.formats.records import BadRecordError, Batch, Columns, Record, find_column, guess_column
+from oocore.formats.records import (
+    TEXT_NAMES,
+    BadRecordError,
+    Batch,
+    Columns,
+    Record,
+    find_column,
+    guess_column,
+    loosely,
+)
 from oocore.formats.sources import Source
 from oocore.formats.text import LINES, Piece, Text
 
@@ -116,7 +127,11 @@ class JsonArrays(JsonLines):
 
 def _choose_columns(values: Iterable[Any], columns: Columns, file: str) -> Columns:
     sample: dict[str, list[Any]] = defaultdict(list)
-    for value in values:
+    records = list(values)
+    if len(records) == 1 and isinstance(records[0], dict) and not columns.text and _is_no_record(records[0]):
+        hint = "Load it in Python, and give its texts to oocore.convert_documents. If it is one record, pass --column."
+        raise OocoreError(f"{file} is one JSON object, which seems to hold all the documents. {hint}")
+    for value in records:
         for name, field in value.items() if isinstance(value, dict) else ():
             sample[name].append(field)
     if not sample:
@@ -128,6 +143,16 @@ def _choose_columns(values: Iterable[Any], columns: Columns, file: str) -> Colum
 
     chosen = tuple(map(spelling, columns.text)) or (guess_column(sample, columns.id, file),)
     return columns._replace(text=chosen, id=columns.id and spelling(columns.id))
+
+
+def _is_no_record(whole: dict[str, Any]) -> bool:
+    """Whether an object maps ids to texts, holds a table by its columns as pandas writes it, or wraps the records."""
+    values = list(whole.values())
+    if any(isinstance(value, list) and value and isinstance(value[0], dict) for value in values):
+        return not TEXT_NAMES & set(map(loosely, whole))
+    if len(values) > 1 and all(type(value) is str for value in values):
+        return not USUAL_NAMES & set(map(loosely, whole))
+    return bool(values) and all(isinstance(value, dict) for value in values)
 
 
 def _parse(line: bytes) -> Any:

@@ -95,9 +95,9 @@ class Sample:
         readings = [self._read(separator, bool(hint)) for separator in candidates]
         best = max(readings, key=lambda reading: reading.merit(self._wanted))
         if best.layout.names:
-            self._check_heading(best, doubts)
             if not stated and (unclear := self._unclear_separator(best)):
                 doubts.note(Doubt.SEPARATOR, self._text.source.name, repr(unclear))
+            self._check_heading(best, doubts)
         return best.layout, best.rows
 
     def _dialect(self, separator: str) -> tuple[Dialect, bool]:
@@ -160,6 +160,8 @@ class Sample:
             is_unnamed = not self._options.header or headings.judge(names, rows, self._wanted) is not Verdict.HEADING
             is_prose = all(field.startswith(" ") for row in rows for field in row[1:])
             return dialect.separator if is_unnamed and is_prose else None
+        if self._options.header and (inside := re.search(rf"[{_SEPARATORS}](?=\S)", names[0])):
+            return inside[0]
         if len(rows) < 2 or dialect.separator != NO_SEPARATOR or b'"' in self._data:
             return None
         for separator in _SEPARATORS:

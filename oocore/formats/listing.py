@@ -6,6 +6,7 @@ import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatch
 from typing import Any
 from urllib.parse import unquote
 
@@ -18,7 +19,7 @@ from oocore.options import PathLike
 from oocore.store.disk import is_leftover
 from oocore.store.location import Location
 
-_JOB_NOTES = re.compile(r"_SUCCESS|_(common_)?metadata|_temporary|_spark_metadata|_(committed|started)_.*")
+_JOB_NOTES = re.compile(r"_SUCCESS|_(common_)?metadata|_temporary|_spark_metadata|_(committed|started)_(vacuum)?\d+")
 """Spark, Hadoop and Dask leave these beside their output. They hold no data, or an unfinished copy of it."""
 
 
@@ -75,10 +76,10 @@ def _matches(location: Location, pattern: str, scratch: Location) -> list[Source
         raise OocoreError(f"{location}: no such file or folder.{hint}")
     # Names that were typed in full are never passed over, and neither is a note that the pattern asks for.
     typed, found = len(re.split(r"[^/\\]*[*?[]", path)[0]), {}
-    asks_for_notes = any(part.startswith(("_", ".")) for part in re.split(r"[/\\]", path[typed:]))
+    asked = [part for part in re.split(r"[/\\]", path[typed:]) if part.startswith(("_", "."))]
     for match in sorted(matches):
         within = match[typed:].replace(os.path.sep, "/").strip("/")
-        if within and not asks_for_notes and any(map(_is_passed_over, within.split("/"))):
+        if any(_is_passed_over(part) and not any(fnmatch(part, each) for each in asked) for part in within.split("/")):
             continue
         place = (
             Location.of(match) if location.local else location.at(pattern[: len(pattern) - len(path[typed:])]) / within
@@ -86,7 +87,7 @@ def _matches(location: Location, pattern: str, scratch: Location) -> list[Source
         # A pattern with ** matches a folder and its files too.
         for source in _expand(place, scratch) if place.exists() else ():
             path_within = "/".join(filter(None, [within, source.within]))
-            found[source.origin] = source._replace(within="" if asks_for_notes else path_within, label=source.name)
+            found[source.origin] = source._replace(within="" if asked else path_within, label=source.name)
     return list(found.values())
 
 

@@ -21,7 +21,7 @@ _COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
 }
 _FORMAT_NAMES = {
     *(".csv", ".tsv", ".json", ".jsonl", ".parquet", ".pq", ".npy", ".npz", ".mm", ".mtx"),
-    *(".h5", ".hdf5", ".xlsx", ".zarr", ".zip", ".tar", ".pkl"),
+    *(".h5", ".hdf5", ".xlsx", ".zarr", ".zip", ".tar", ".tgz", ".pkl", ".ldac", ".svmlight"),
 }
 
 

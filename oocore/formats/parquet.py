@@ -42,12 +42,11 @@ def opened_parquet(source: Source) -> Iterator[Any]:
 
 
 def _fields(parent: Any, above: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Each column's path and type. A struct stands for its fields."""
+    """Each column's path and type. A struct is followed by its fields."""
     for field in parent:
+        yield (*above, field.name), field.type
         if pa.types.is_struct(field.type):
             yield from _fields(field.type, (*above, field.name))
-        else:
-            yield (*above, field.name), field.type
 
 
 def _sample(file: Any, path: tuple[str, ...], kind: Any) -> list[Any]:
@@ -70,7 +69,9 @@ class Parquet:
                 own = [
                     (path, kind) for path, kind in fields if not path[0].startswith(("__index_level", "__null_dask"))
                 ]
-                sample = {".".join(path): _sample(file, path, kind) for path, kind in own}
+                sample = {
+                    ".".join(path): _sample(file, path, kind) for path, kind in own if not pa.types.is_struct(kind)
+                }
                 columns = columns._replace(text=(guess_column(sample, columns.id, first.name),))
         present = [".".join(path) for path, _ in fields]
         present += [name for name in partition_values(first) if name not in present]

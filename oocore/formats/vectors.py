@@ -125,6 +125,14 @@ def _parse_row(line: bytes, dim: int) -> Entry:
     return key.strip() or key, vector
 
 
+def _are_alike(rows: list[list[bytes]]) -> bool:
+    """Whether the first fields are of the same size as the others. Codes such as 401.9 are keys."""
+    try:
+        return max(abs(float(row[0])) for row in rows) <= 20 * max(abs(float(x)) for row in rows for x in row[1:])
+    except ValueError:
+        return False
+
+
 def _text_entries(text: Text) -> Iterator[Entry]:
     lines: Iterator[Piece] = (line for line in text.lines() if not line.data.isspace())
     if (first := next(lines, None)) is None:
@@ -134,8 +142,9 @@ def _text_entries(text: Text) -> Iterator[Entry]:
     # A first key that is a space, or has some, must not decide the number of dimensions.
     dim = int(header[2]) if header else Counter(map(len, body)).most_common(1)[0][0] - 1
     is_fraction = [_is_number(fields[0]) and not fields[0].lstrip(b"-").isdigit() for fields in body]
-    if 2 * sum(is_fraction) > len(body) and (not header or all(len(fields) == dim for fields in body)):
-        hint = "Load the numbers with NumPy, and give oocore.WordVectors the keys and the array."
+    if 2 * sum(is_fraction) > len(body) and (all(len(row) == dim for row in body) if header else _are_alike(body)):
+        hint = "Give oocore.WordVectors the keys and the numbers"
+        hint += "." if header else ". If each line does start with its key, put a line `COUNT DIMENSIONS` first."
         raise text.error(first.offset, f"the vectors have no keys. {hint}")
     if not dim or (not header and not _is_number(first.data.split()[-1])):
         raise text.error(first.offset, f"this is not a vector file: it starts with {excerpt(first.data.strip())}.")

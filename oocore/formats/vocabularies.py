@@ -60,11 +60,11 @@ def read_vocabulary(
     with unchanged([source]):
         lines = [text.decode(line).rstrip("\r\n") for line in text.lines()]
     if column is None and (parsed := parsed_json("\n".join(lines))) and isinstance(parsed, list | dict):
-        return listed_vocabulary(parsed)._replace(name=source.name)
-    filled = [line for line in lines if line.strip()]
+        return listed_vocabulary(parsed, source.name)
+    filled = [line for line in lines if line.strip(" \t")]
     if filled and column != "line" and not may_be_blank:
         rows = word_tables.as_rows(filled, source, surely=column is not None)
-        if rows and len(rows[0]) > 1 and sum(map(any, zip(*rows, strict=True))) > 1:
+        if rows and sum(map(any, zip(*rows, strict=True))) > 1:
             words, had_heading = word_tables.word_column(rows, source.name, (column and int(column)) or None)
             if not word_tables.is_table_by_name(source) and "\t" not in filled[-1] and column is None:
                 warn(
@@ -73,9 +73,12 @@ def read_vocabulary(
                 )
             is_unsure = not had_heading and word_tables.is_table_by_name(source)
             return Vocabulary(source.name, words, is_unsure)
+        if rows is None and word_tables.looks_like_a_table(filled, source):
+            hint = "Remove any title or notes. If each whole line is a word, pass --vocab-column line."
+            raise OocoreError(f"{source.name} looks like a table, but its rows differ in their fields. {hint}")
         if rows and len(rows[0]) == 1:
             unquoted = iter(rows)
-            lines = [next(unquoted)[0] if line.strip() else "" for line in lines]
+            lines = [next(unquoted)[0] if line.strip(" \t") else "" for line in lines]
     words = _without_blanks([line.strip(" \t") for line in lines], source.name, size, may_be_blank)
     may_be_heading = word_tables.is_table_by_name(source) or word_tables.may_be_column_name(words[0])
     return Vocabulary(source.name, words, may_be_heading and column != "line" and not may_be_blank)
@@ -101,7 +104,7 @@ def _without_blanks(words: list[str], name: str, size: int | None, may_be_blank:
     return words
 
 
-def listed_vocabulary(words: Iterable[Any]) -> Vocabulary:
+def listed_vocabulary(words: Iterable[Any], name: str = "vocab") -> Vocabulary:
     """From a list in id order, or from a mapping of words to ids or of ids to words."""
     if hasattr(words, "columns") and getattr(words, "ndim", 2) == 2:
         raise OocoreError("vocab must be one column of words, not a whole table.")
@@ -111,10 +114,10 @@ def listed_vocabulary(words: Iterable[Any]) -> Vocabulary:
             pairs = [(value, key) for key, value in pairs]
         by_id = {str(id): word for id, word in pairs}
         if set(by_id) != set(map(str, range(len(pairs)))):
-            raise OocoreError("vocab must give one word for each id from 0.")
+            raise OocoreError(f"{name} must give one word for each id from 0.")
         words = [by_id[str(number)] for number in range(len(pairs))]
     given = [] if isinstance(words, Set) else list(words)
     listed = [as_id(word) for word in given if not isinstance(word, list | dict)]
     if not listed or len(listed) < len(given) or any("\0" in word for word in listed):
-        raise OocoreError("vocab must list the words in the order of their ids, without NUL characters.")
-    return Vocabulary("vocab", listed)
+        raise OocoreError(f"{name} must list the words in the order of their ids, without NUL characters.")
+    return Vocabulary(name, listed)

@@ -18,11 +18,12 @@ from oocore.options import PathLike
 from oocore.store.location import Location
 from oocore_kernels.arrays import Array
 
-_COMMENT = re.compile(r"(^|\s)(#\s|//\s|\|).*|\|\s.*")
-"""Snowball's lists have a comment after a bar. A hash sign without a space may start a tag."""
+_COMMENT = re.compile(r"(^|\s)(#\s|//\s|\|).*|\|\s.*|^#\S+\s+[^#\s].*")
+"""Snowball's lists have a comment after a bar. A hash sign before a lone word makes a tag."""
 _BRACKETED = re.compile(r"""(?:\w+\s*(?:=|<-)\s*)?\w*[\[({]+\s*(['"].*['"]),?\s*[\])}]+""", re.DOTALL)
 _QUOTED = r"""(?P<mark>['"])(?P<quoted>\S+?)(?P=mark)(?=[\s,;]|$)"""
-_ITEM, _ITEM_BETWEEN_COMMAS = re.compile(rf"{_QUOTED}[,;]?|\S+"), re.compile(rf"{_QUOTED}|[^\s,;]+")
+_ITEM = re.compile(rf"{_QUOTED}|(?:[^\s,;]|(?<=\d),(?=\d{{3}}\b))+")
+"""A comma parts two words, except in a number such as 1,000."""
 
 _ENGLISH = """
     a an the this that these those each every either neither both all any some no none such another other others
@@ -85,6 +86,8 @@ def _listed_words(lines: list[str], source: Source) -> list[str]:
         if not isinstance(parsed, list) or not all(isinstance(word, str) for word in parsed):
             raise OocoreError(f"{source.name} is JSON, but not one list of words. Save the list that you want alone.")
         return [word for word in parsed if word]
+    if len(lines) == 1 and lines[0].count("|") > 1:
+        lines = lines[0].split("|")
     lines = [
         kept for line in lines if (kept := line.strip() if len(line.strip()) == 1 else _COMMENT.sub("", line).strip())
     ]
@@ -94,10 +97,8 @@ def _listed_words(lines: list[str], source: Source) -> list[str]:
             return words[word_tables.is_table_by_name(source) and word_tables.is_column_name(words[0]) :]
     if bracketed := _BRACKETED.fullmatch("\n".join(lines)):
         lines = bracketed[1].split("\n")
-    # In a list of a word a line, a comma inside a word belongs to it.
-    has_commas = bracketed or 2 * sum(bool(re.search("[^,;][,;]", line)) for line in lines) > len(lines)
-    items = (item for line in lines for item in (_ITEM_BETWEEN_COMMAS if has_commas else _ITEM).finditer(line))
-    return [item["quoted"] or item[0].strip(",;") or item[0] for item in items]
+    items = [item["quoted"] or item[0] for line in lines for item in _ITEM.finditer(line)]
+    return [*items, *(line for line in lines if line in (",", ";"))]
 
 
 def warn_that_none_match(stops: frozenset[str]) -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from oocore.errors import OocoreError, excerpt
+from oocore.errors import OocoreError, excerpt, warn
 from oocore.formats.records import loosely
 from oocore.formats.sources import Source
 
@@ -43,6 +43,8 @@ def as_rows(lines: list[str], source: Source, surely: bool = False) -> list[list
     """The lines' fields, if they form a table. Words may hold commas and spaces, so those need a column of numbers."""
     if len(lines) > 1 and lines[0].isdigit() and all(re.fullmatch(r"\d+\t.*\t\d+", line) for line in lines[1:]):
         lines = lines[1:]  # gensim's Dictionary.save_as_text starts with the number of documents.
+    while len(lines) > 1 and re.fullmatch(r"[,;]{2,}", lines[-1]):  # A spreadsheet leaves such rows.
+        lines = lines[:-1]
     for separator in "\t,; ":
         rows = _split(lines, separator, is_table_by_name(source))
         widths = set(map(len, rows[1:] or rows))
@@ -60,6 +62,12 @@ def as_rows(lines: list[str], source: Source, surely: bool = False) -> list[list
     if is_table_by_name(source) and all(len(row) <= 1 for row in _split(lines, ",", True)):
         return [row or [""] for row in _split(lines, ",", True)]
     return None
+
+
+def looks_like_a_table(lines: list[str], source: Source) -> bool:
+    """Whether most lines have a separator that words seldom do."""
+    separators = "[\t,;]" if is_table_by_name(source) else "\t"
+    return 2 * sum(bool(re.search(separators, line.strip())) for line in lines) > len(lines)
 
 
 def _split(lines: list[str], separator: str, quoted: bool) -> list[list[str]]:
@@ -89,24 +97,34 @@ def word_column(rows: Rows, name: str, chosen: int | None = None, needs_ids: boo
     if chosen is not None:
         if chosen > len(columns):
             raise OocoreError(f"{name} has only {len(columns)} columns, so --vocab-column cannot be {chosen}.")
-        return WordColumn([row[chosen - 1] for row in rows], had_heading)
+        return WordColumn([row[chosen - 1].strip(" ") for row in rows], had_heading)
     named = [column for column in columns if names[column] in _WORD_NAMES]
     others = [column for column in columns if column not in numeric]
     is_gensims = len(columns) == 3 and len(numeric) == 3
     candidates = [0] if len(columns) == 1 else named or ([1] if is_gensims else others)
     if len(candidates) != 1:
         raise OocoreError(f"{name} has several columns, as in {excerpt(' '.join(rows[0]))}. {advice}")
-    words = [row[candidates[0]] for row in rows]
-    for column in numeric if needs_ids else ():
-        values = [row[column].strip() for row in rows]
-        if column == candidates[0] or not all(map(str.isdigit, values)) or _COUNT_NAME.search(names[column] or ""):
+    words = [row[candidates[0]].strip(" ") for row in rows]
+    if not any(words):
+        raise OocoreError(f"{name} has no words in column {candidates[0] + 1}. {advice}")
+    for column in columns if needs_ids else ():
+        values = [row[column].strip().removesuffix(".0") for row in rows]
+        if column == candidates[0] or _COUNT_NAME.search(names[column] or ""):
+            continue
+        if not all(map(str.isdecimal, values)):
+            if names[column] in _ID_NAMES and any(map(str.isdecimal, values)):
+                raise OocoreError(f"{name}: column {column + 1} has ids, but not in every row. {advice}")
             continue
         ids = list(map(int, values))
         is_named, is_whole = names[column] in _ID_NAMES, sorted(ids) == list(range(min(ids), min(ids) + len(ids)))
         # No word has a count of 0, and counts do not rise by one from line to line.
-        if is_whole and (min(ids) == 0 or (min(ids) == 1 and (is_named or ids == sorted(ids)))):
-            return WordColumn([word for _, word in sorted(zip(ids, words, strict=True))], had_heading)
-        could_be_ids = len(set(ids)) == len(ids) and (0 in ids or (column == 0 and ids != sorted(ids, reverse=True)))
-        if is_named or could_be_ids or (is_whole and min(ids) == 1 and ids != sorted(ids, reverse=True)):
+        is_sure, is_falling = min(ids) == 0 or is_named or ids == sorted(ids), ids == sorted(ids, reverse=True)
+        if is_whole and min(ids) <= 1:
+            if not is_sure:
+                taken = "counts" if is_falling else "ids"
+                warn(f"{name}: column {column + 1} may hold ids from 1 or counts, and was taken for {taken}.")
+            if is_sure or not is_falling:
+                return WordColumn([word for _, word in sorted(zip(ids, words, strict=True))], had_heading)
+        elif is_named or (len(set(ids)) == len(ids) and (0 in ids or (column == 0 and not is_falling))):
             raise OocoreError(f"{name}: column {column + 1} may hold ids, but not each from 0 up once. {advice}")
     return WordColumn(words, had_heading)

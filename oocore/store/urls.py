@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
-from oocore.errors import redacted
+from oocore.errors import LOGIN, redacted
 
 _URL = re.compile(r"((?:\w+::)*)([a-zA-Z][\w+]+)://(.*?)(::(?:\w+::)*[a-zA-Z][\w+]+://.*|::[^\]]*)?", re.DOTALL)
 _SECRET_NAME = re.compile("secret|token|pass|key|auth|sig|credential|cookie|connection_string", re.IGNORECASE)
@@ -29,8 +29,9 @@ class Url(NamedTuple):
             return None
         wrappers, protocol, rest, container = match.groups("")
         # Except in HTTP, a question mark may also be part of a pattern.
-        query = re.search(r"[?#].*" if protocol.startswith("http") else r"\?[^/=]*=.*", rest, re.DOTALL)
-        cut = query.start() if query else len(rest)
+        mark = re.compile("[?#]" if protocol.startswith("http") else r"\?[^/=]*=")
+        login = LOGIN.match(f"{protocol}://{rest}", len(protocol) + 3)
+        cut = query.start() if (query := mark.search(rest, len(login[0]) if login else 0)) else len(rest)
         return cls(wrappers, protocol, rest[:cut].rstrip("/"), rest[cut:], container[2:])
 
     def __str__(self) -> str:
@@ -50,8 +51,11 @@ class Url(NamedTuple):
     def request(self, options: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         """The URL and the options to give to fsspec. A signed query must reach the server as it was typed."""
         options = {**options, "use_listings_cache": False}
-        if self.is_http and self.query and not self.wrappers:
-            return quote(str(self), safe="%/:=&?~#+!$,;'@()*[]"), {"encoded": True} | options
+        if self.is_http and self.query:
+            own = {"encoded": True} | options.get(self.protocol, {})
+            return quote(str(self), safe="%/:=&?~#+!$,;'@()*[]"), options | (
+                {self.protocol: own} if self.wrappers else own
+            )
         return str(self), options
 
     def scrubbed(self, message: str, options: Mapping[str, Any]) -> str:

@@ -57,7 +57,7 @@ def test_numbered_parts_are_in_natural_order_and_other_names_are_not(tmp_path, r
 def test_what_is_passed_over_is_said_and_text_files_never_are(tmp_path, read):
     FRAME.to_parquet(tmp_path / "in/a.parquet")
     FRAME.to_parquet(tmp_path / "in/_old.parquet")
-    (tmp_path / "in/_notes.txt").write_text("a")
+    (tmp_path / "in/_started_notes.txt").write_text("a")
     (tmp_path / "in/README.txt").write_text("b")
     with pytest.warns(OocoreWarning, match="Passed over 3 of the files"):
         assert len(read()) == 48
@@ -83,6 +83,7 @@ def test_structs_and_unreadable_values(tmp_path, read):
     pq.write_table(table, tmp_path / "in/a.parquet")
     corpus = read(id_column="post.n")
     assert (texts(corpus), corpus.ids) == ([["red", "fox"], [], ["dog"]], ["1", "", "3"])
+    assert read(id_column="post").ids[0] == str(post[0])
     assert read(id_column="until").ids[1] == "1970-01-01 00:00:00"
     with pytest.raises(OocoreError, match="row 2: it has bytes that are not UTF-8"):
         read(column="broken")

@@ -42,7 +42,7 @@ def either_way(request, monkeypatch):
         ("a.csv", "id,text,\n1,a\n2,b,\n3,c,,\n", "a|b|c"),
         ("a.csv", "text\nwell, yes; or no\nso, then\n", "well yes or no|so then"),
         ("a.csv", ",0\n0,a b c\n1,d e f\n", "a b c|d e f"),
-        ("a.csv", "nr,inhalt\n1,a b c\n2,d e f\n", "a b c|d e f"),
+        ("a.csv", "id,inhalt\n1,a b c\n2,d e f\n", "a b c|d e f"),
         ("a.csv", 'id,text\n1,"he said \\"hi\\", then left"\n2,C:\\dir\\\n3,"a\\\\"\n', "he said hi then left|c dir|a"),
         ("a.csv", 'id,text\n1,"15\\""\n2,""\n3,c\n', "15||c"),
         ("a.csv", 'id,text\n1,"ends in \\"\n2,b\n', "ends in|b"),
@@ -51,6 +51,8 @@ def either_way(request, monkeypatch):
         ("a.csv", 'id,text\n1,"a\rb"\n2,c\n', "a b|c"),
         ("a.tsv", 'id\ttext\n1\t"a\nb"\n2\tc\n', "a b|c"),
         ("a.json", '["red fox", "old dog"]', "red fox|old dog"),
+        ("a.json", '[null, "red fox"\n, "dog"]', "|red fox|dog"),
+        ("a.json", '["a", "b"]\n["c d"]\n["e"]', "a b|c d|e"),
         ("a.json", '[["a", "b"], ["c"]]\n', "a b|c"),
         ("a.json", '{\n "text": "a b"\n}\n', "a b"),
         ("a.jsonl", '{"text": "2020-01-01"}\n{"text": 7}\n{"text": null}\n', "2020 01 01|7|"),
@@ -69,12 +71,18 @@ LATE_ESCAPE = "id,text\n" + '1,"a,b"\n' * 140_000 + '2,"c \\"d\\""\n'
 ADVICE = [
     ("a.csv", "pos,fine\nneg,a b c d\npos,e f g h\n", OocoreError, {"header": False}, "fine|a b c d|e f g h"),
     ("a.csv", "d1,ok\nd2,it died so soon\n", OocoreError, {"header": False, "column": "2"}, "ok|it died so soon"),
+    ("a.csv", "comment,I agree\nquestion,why is it so\n", OocoreWarning, {"header": False}, "i agree|why is it so"),
+    ("a.csv", "N.A.,Good\n4,why is it so slow\n", OocoreWarning, {"header": False}, "good|why is it so slow"),
+    ("a.tsv", 'id\ttext\t\n1\t"a\n2\tb"\n', OocoreError, {"quoting": "off"}, "a|b"),
+    ("a.csv", 'id,text\n1,"a, b"\n2,"c\n3,d\n4,e"\n', OocoreWarning, {"quoting": "on"}, "a b|c 3 d 4 e"),
+    ("a.json", '{"d1": "good", "d2": "a b c d"}', OocoreError, {"column": "d2"}, "a b c d"),
     ("a.csv", "great phone\nit died\n", OocoreWarning, {"header": False}, "great phone|it died"),
     ("a.csv", "Rezension\nit died\n", OocoreWarning, {"column": "Rezension"}, "it died"),
     ("a.csv", "Export\nid,text\n1,a\n", OocoreWarning, {"skip_rows": 1}, "a"),
     ("a.csv", "text\n1,a\n2,b\n", OocoreWarning, {"separator": "none"}, "1 a|2 b"),
     ("a.csv", 'id,text\n1,"Hi" he said\n2,b\n', OocoreError, {"quoting": "off"}, "hi he said|b"),
     ("a.csv", LATE_ESCAPE, OocoreError, {"quoting": "backslash"}, "a b|" * 140_000 + "c d"),
+    ("a.tsv", "id,text\n1,a\n", OocoreWarning, {"separator": ","}, "a"),
     ("a.tsv", TSV, OocoreError, {"quoting": "off"}, "never again|fine|it is 15"),
     ("a.tsv", TSV, OocoreError, {"quoting": "on"}, "never again neg 2 fine pos 3 it is 15"),
     ("a.csv", TSV.replace("\t", ","), OocoreWarning, {"quoting": "off"}, "never again|fine|it is 15"),
@@ -284,3 +292,9 @@ def test_small_files_keep_their_rows_and_a_bad_one_is_named(tmp_path, client):
     (folder / "17.txt").write_bytes(b"a\n\xff")
     with pytest.raises(OocoreError, match=r"17\.txt, line 2: byte 0xff"):
         oocore.convert_text(folder, tmp_path / "bad", client=client)
+
+
+@pytest.mark.parametrize("content", [pd.DataFrame({"text": ["a"]}).to_json(), '{"data": [{"text": "a"}]}'])
+def test_an_object_that_holds_all_the_documents_is_refused(convert, content):
+    with pytest.raises(OocoreError, match="convert_documents"):
+        convert(content, "a.json")

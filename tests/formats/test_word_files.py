@@ -45,12 +45,13 @@ def bow(tmp_path, client):
     ("name", "content"),
     [
         ("gensim.txt", "2\n2\tapple\t1\n0\tpear\t1\n1\tyak\t1\n"),
-        ("counts.txt", "pear\t3\nyak\t2\napple\t1\n"),
+        ("counts.txt", "pear\t9\nyak\t2\napple\t1\n"),
         ("ids.tsv", "word\tid\napple\t3\npear\t1\nyak\t2\n"),
         ("pandas.csv", ",0\n0,pear\n1,yak\n2,apple\n"),
         ("r.csv", '"","x"\n"1","pear"\n"2","yak"\n"3","apple"\n'),
         ("quoted.csv", '"pear"\n"yak"\n"apple"\n'),
         ("wide.csv", "term,tag,count\npear,n,7\nyak,n,7\napple,n,9\n"),
+        ("sheet.csv", "id, word, n\n2.0, apple, 1\n0.0, pear, 1\n1.0, yak, 1\n,,\n"),
         ("sklearn.json", '{"apple": 2, "pear": 0, "yak": 1}'),
         ("list.json", '[\n"pear",\n"yak",\n"apple"\n]'),
     ],
@@ -65,6 +66,8 @@ def test_a_vocabulary_gives_each_id_its_word(bow, file, name, content):
     [
         ("a.txt", "word\npear\nyak\napple\n", "taken for a header", WORDS),
         ("a.csv", "Begriff\npear\nyak\napple\n", "taken for a header", WORDS),
+        ("a.txt", "yak\t2\napple\t3\npear\t1\n", "taken for ids", WORDS),
+        ("a.txt", "pear\t3\nyak\t2\napple\t1\n", "taken for counts", WORDS),
         ("a.txt", "pear 9\nyak 9\napple 4\n", "--vocab-column line", WORDS),
         ("a.txt", "pear\nyak\napple\nfig\n", "has 4 words, but the matrix has 3", [*WORDS, "fig"]),
     ],
@@ -79,6 +82,8 @@ def test_a_guess_about_a_vocabulary_is_said(bow, file, matrix, name, content, wa
     [
         ("E1\tpear\tfruit\nE2\tyak\tbeast\nE3\tapple\tfruit\n", 2, WORDS),
         ("0\tpear\t1\n1\tyak\t1\n5\tapple\t1\n", 2, WORDS),
+        ("id\tword\n0\tpear\n1\tyak\n?\tapple\n", 2, WORDS),
+        ("a\tb\nc\td\te\nf\n", "line", ["a\tb", "c\td\te", "f"]),
         ("windows 95\napollo 13\nroute 66\n", "line", ["windows 95", "apollo 13", "route 66"]),
     ],
 )
@@ -146,6 +151,8 @@ def test_the_advice_for_svmlight_works(bow, file):
     ("name", "content"),
     [
         ("a", "the,l',a\n"),
+        ("a", "the | l' | a"),
+        ("a", "#common words of French\nthe,l'\na\n"),
         ("a", "the;\nl',\na\n"),
         ("a", '"the", "l\'", "a"'),
         ("a", '"the"\n"l\'"\n\'a\'\n'),
@@ -219,6 +226,11 @@ def test_keys_in_another_encoding_need_it_named(file, tmp_path, row):
 def test_a_vector_file_never_gives_garbage(file, content, message):
     with pytest.raises(OocoreError, match=message):
         load_vectors(file("v", content))
+
+
+def test_codes_that_look_like_numbers_are_keys(file):
+    assert load_vectors(file("v", "250.00 .1 .2\n401.9 .3 .4\n")).index_to_key == ["250.00", "401.9"]
+    assert load_vectors(file("v", "2 2\n0.5 1.5 2\n-1e-3 2 3\n")).index_to_key == ["0.5", "-1e-3"]
 
 
 def test_vectors_are_written_as_the_name_says(tmp_path):

@@ -33,6 +33,8 @@ class Findings(NamedTuple):
     joined: int
     """These are the records of several lines whose first and last line each have enough separators for a row."""
     first_joined: int
+    first_run_of_rows: int
+    """This is the first of those with three lines or more, and just as many separators as so many rows have."""
     needed_quotes: bool
     """Whether any other record has a field that could not have been written without quotation marks."""
 
@@ -61,11 +63,11 @@ def _count(text: Pointer, start: int, stop: int, byte: int) -> int:
 @kernel
 def _find_records(
     array: Array, size: int, rules: Rules, width: int, inside: bool, ends: Array
-) -> tuple[int, int, bool, int, int, int, int, int, bool]:
+) -> tuple[int, int, bool, int, int, int, int, int, int, bool]:
     """Only the quotation marks, backslashes and line ends are visited."""
     text, separator = pointer(array), rules.separator
-    records = feeds = returns = joined = start = opened = resume = own_returns = 0
-    first_return = first_joined = first_break = last_break = -1
+    records = feeds = returns = joined = start = opened = resume = own_returns = breaks = 0
+    first_return = first_joined = first_run = first_break = last_break = -1
     needed = own_needed = False
     for group in range(0, size, 64):
         special = bytes_equal(text, group, _FEED) | bytes_equal(text, group, _RETURN)
@@ -90,21 +92,23 @@ def _find_records(
                     fewest = min(_count(text, start, first_break, separator), width - 1) if first_break >= 0 else -1
                     if fewest == width - 1 and _count(text, last_break, at, separator) >= fewest:
                         joined, first_joined = joined + 1, start if first_joined < 0 else first_joined
+                        is_exact = fewest > 0 and _count(text, start, at, separator) == (breaks + 1) * fewest
+                        first_run = start if first_run < 0 and breaks > 1 and is_exact else first_run
                     else:
                         needed |= own_needed or first_break >= 0
                     ends[records] = start = at + 1
                     records, feeds, returns = records + 1, feeds + (byte == _FEED), returns + own_returns
-                    own_returns, own_needed, first_break = 0, False, -1
+                    own_returns, own_needed, first_break, breaks = 0, False, -1, 0
             elif byte == _BACKSLASH:
                 if following in (_QUOTE, _BACKSLASH):
                     text[at], resume, own_needed = _QUOTE if following == _QUOTE else 0, at + 2, True
             elif byte != _QUOTE:
-                first_break, last_break = at if first_break < 0 else first_break, at
+                first_break, last_break, breaks = at if first_break < 0 else first_break, at, breaks + 1
             elif following == _QUOTE:
                 resume, own_needed = at + 2, True
             elif following == separator or following in (_FEED, _RETURN):
                 inside = False
                 own_needed = own_needed or (not needed and _count(text, opened, at, separator) > 0)
             else:
-                return records, at, True, feeds, returns, first_return, joined, first_joined, needed
-    return records, -1, inside, feeds, returns, first_return, joined, first_joined, needed
+                return records, at, True, feeds, returns, first_return, joined, first_joined, first_run, needed
+    return records, -1, inside, feeds, returns, first_return, joined, first_joined, first_run, needed
