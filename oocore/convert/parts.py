@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from oocore.convert.inputs import FILE_COST
 from oocore.convert.scanner import Scanner
@@ -32,6 +32,20 @@ class Span(Protocol):
 
     @property
     def is_first(self) -> bool: ...
+
+
+class WholeFile(NamedTuple):
+    """This is quicker to send to a task than a `Text`, which counts when the files are many and small."""
+
+    source: Source
+
+    @property
+    def size(self) -> int:
+        return self.source.size
+
+    @property
+    def is_first(self) -> bool:
+        return True
 
 
 class Table(Protocol):
@@ -101,7 +115,9 @@ class FileReader:
     def _spans(self, source: Source, size: int, mapper: Mapper, doubts: Doubts) -> Sequence[Span]:
         if self.table:
             return self.table.spans(source, size, mapper, doubts)
-        return self.text_of(source).split(size) if self.format == "lines" else [self.text_of(source)]
+        if self.format == "lines" and source.size > size:
+            return self.text_of(source).split(size)
+        return [WholeFile(source)]
 
     def __call__(self, spans: list[Any], scanner: Scanner) -> None:
         with unchanged([span.source for span in spans]):
@@ -109,12 +125,16 @@ class FileReader:
                 scanner.begin_source(span.source.name, span.is_first)
                 if self.table:
                     scanner.add_records(self.table.read(span, scanner.doubts))
-                elif self.format == "files":
-                    scanner.add_whole(span)
-                elif self.columns.one_by_one:
-                    scanner.add_records(self._line_records(span, scanner.doubts))
                 else:
-                    scanner.add_lines(span)
+                    self._read_text(self.text_of(span.source) if isinstance(span, WholeFile) else span, scanner)
+
+    def _read_text(self, text: Text, scanner: Scanner) -> None:
+        if self.format == "files":
+            scanner.add_whole(text)
+        elif self.columns.one_by_one:
+            scanner.add_records(self._line_records(text, scanner.doubts))
+        else:
+            scanner.add_lines(text)
 
     def _line_records(self, text: Text, doubts: Doubts) -> Iterator[Record]:
         for line in text.lines(doubts):

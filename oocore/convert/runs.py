@@ -18,6 +18,7 @@ from oocore.store import spill
 from oocore.store.corpus import CorpusWriter, Pieces, commit_corpus
 from oocore.store.location import Location
 from oocore.store.staging import NewStore
+from oocore.store.strings import TEXT
 from oocore_kernels.arrays import Array
 from oocore_kernels.scan.triples import Triples, canonical, compressed, total_by_word
 
@@ -99,10 +100,10 @@ def write_matrix(session: Session, new: NewStore, matrix: Matrix, vocabulary: Vo
             spread[used] += uses
             update(start, "")
     arrays = writer.finish(pieces, session.map)
-    arrays["words"] = draft.array("words", (size,), spill.TEXT).fill(
-        lambda start, stop: np.array(words[start:stop] if words else list(map(str, range(start, stop))), spill.TEXT)
+    arrays["words"] = draft.array("words", (size,), TEXT).fill(
+        lambda start, stop: np.array(words[start:stop] if words else list(map(str, range(start, stop))), TEXT)
     )
-    origin = {"source_names": np.array([matrix.name], spill.TEXT), "source_rows": np.zeros(1, np.int64)}
+    origin = {"source_names": np.array([matrix.name], TEXT), "source_rows": np.zeros(1, np.int64)}
     arrays |= draft.write({"word_counts": counts, "document_counts": spread, **origin})
     commit_corpus(
         new, arrays, {"tokenizer": None, "origin": {"format": matrix.format}, "dropped_tokens": 0, "skipped_records": 0}

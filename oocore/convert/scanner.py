@@ -16,6 +16,7 @@ from oocore.formats.streams import READ
 from oocore.formats.text import MOST_WORD_BYTES, Piece, Text
 from oocore.store import spill
 from oocore.store.location import Location
+from oocore.store.strings import Strings
 from oocore_kernels.arrays import Array
 from oocore_kernels.scan.bits import SLACK
 from oocore_kernels.scan.separators import end_lines
@@ -144,12 +145,12 @@ class Scanner:
                 if bad < len(data):
                     raise text.bad_byte(offset + bad, data[bad])
                 bad -= len(data)
-            self._ids += waiting.ids
+            self._ids.append(Strings.of(waiting.ids))
             self._end_block_if_full()
 
     def _batch_of(self, records: list[Record]) -> Batch:
         self._scan.skipped += sum(record.skipped for record in records)
-        ids = [record.id for record in records] if self._with_ids else None
+        ids = Strings.of([record.id for record in records]) if self._with_ids else None
         if self.tokenizer.function or any(type(field) is Tokens for record in records for field in record.fields):
             lists = [b"".join(map(self.tokenizer.tokens, record.fields)) for record in records]
             return TokenLists(b"".join(lists), np.cumsum([each.count(0) for each in lists], dtype=np.int64), ids)
@@ -162,13 +163,13 @@ class Scanner:
             words = Words.from_bytes(batch.data)
             self._add_spans(words.text, words.spans(), batch.ends)
         else:
-            end_lines(lines := np.frombuffer(batch.data, np.uint8).copy(), batch.ends)
-            if self._add_text(lines.tobytes()) >= 0:
+            end_lines(np.frombuffer(lines := bytearray(batch.data), np.uint8), batch.ends)
+            if self._add_text(lines) >= 0:
                 raise OocoreError(f"{self._source} has text that is not UTF-8.")
-        self._ids += batch.ids or []
+        self._ids += [batch.ids] if batch.ids else []
         self._end_block_if_full()
 
-    def _add_text(self, data: bytes) -> int:
+    def _add_text(self, data: bytes | bytearray) -> int:
         text, bad = self.tokenizer.blanked(data)
         if bad < 0:
             self._expect(verbatim=False)
@@ -183,7 +184,7 @@ class Scanner:
             self._add_spans(text, self._spans[:tokens], self._line_ends[:lines])
         return bad
 
-    def _look_for_lists(self, data: bytes) -> None:
+    def _look_for_lists(self, data: bytes | bytearray) -> None:
         """The first texts show whether lists of tokens were turned into strings, as CSV and Dask do to them."""
         lines = [line.strip() for line in data[:_SAMPLE_BYTES].decode(errors="replace").split("\n")[:-1]]
         if lines := list(filter(None, lines))[:_SAMPLE_LINES]:
@@ -212,7 +213,7 @@ class Scanner:
     def _begin_block(self) -> None:
         self._table, self._size, self._documents = WordTable(), 0, 0
         self._ends: list[Array] = []
-        self._ids: list[str] = []
+        self._ids: list[Strings] = []
 
     def _end_block_if_full(self) -> None:
         if self._size >= _MOST_TOKENS or self._table.size >= _MOST_WORDS or self._documents >= _MOST_DOCUMENTS:
@@ -231,7 +232,7 @@ class Scanner:
         contents = {"tokens": tokens, "ends": ends, "words": ordered.data, "order": order}
         contents["tally"] = tally(tokens, ends, words.size)[order]
         if self._with_ids:
-            spill.put_strings(block.file("ids"), self._ids)
+            spill.put(block.file("ids"), Strings.joined(self._ids))
         for kind, values in contents.items():
             spill.put(block.file(kind), values)
         self._scan.blocks.append(block)

@@ -44,14 +44,14 @@ class Tokenizer:
     def boundary(self) -> Boundary:
         return {"words": NON_WORDS, "whitespace": SPACES}.get(self.name, LINES)
 
-    def blanked(self, data: bytes) -> tuple[Array, int]:
+    def blanked(self, data: bytes | bytearray) -> tuple[Array, int]:
         """The data with only words, spaces and line feeds left; and the offset of the first bad byte, or -1."""
         text, bad = self._blanked(data)
         if bad < 0 and self.revision > 1 and b"\x1b" in data:
             return self._blanked(COLOUR_CODE.sub(b"", data))
         return text, bad
 
-    def _blanked(self, data: bytes) -> tuple[Array, int]:
+    def _blanked(self, data: bytes | bytearray) -> tuple[Array, int]:
         text = np.empty(len(data) + SLACK, np.uint8)
         text[: len(data)], text[len(data) :] = np.frombuffer(data, np.uint8), ord(" ")
         return text, blank_separators(text, 0, len(data), self.name == "words", not self.keep_case, self.revision > 1)

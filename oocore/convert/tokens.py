@@ -23,6 +23,7 @@ from oocore.store.corpus import CorpusWriter, Pieces, commit_corpus
 from oocore.store.location import Location
 from oocore.store.root import open_store
 from oocore.store.staging import NewStore
+from oocore.store.strings import TEXT
 from oocore_kernels.scan.tokens import renumber
 from oocore_kernels.scan.word_table import Words
 
@@ -53,7 +54,7 @@ def write_tokens(writer: CorpusWriter, placed: _Placed) -> Pieces:
         writer.write("indptr", placed.first_document + 1, ends + placed.first_token),
     ]
     if "ids" in writer.arrays:
-        pieces.append(writer.write("ids", placed.first_document, spill.get(block.file("ids"), spill.TEXT)))
+        pieces.append(writer.write("ids", placed.first_document, spill.get_strings(block.file("ids"))))
     return pieces
 
 
@@ -83,13 +84,13 @@ class Conversion:
         merged = merge_vocabularies(session, draft, blocks, self.selection)
         *first_documents, documents = accumulate((block.documents for block in blocks), initial=0)
         *first_tokens, tokens = accumulate(merged.tokens.tolist(), initial=0)
-        writer = CorpusWriter.create(draft, documents, tokens, ids=spill.TEXT if with_ids else None)
+        writer = CorpusWriter.create(draft, documents, tokens, ids=TEXT if with_ids else None)
         placed = list(map(_Placed, blocks, merged.mappings, first_documents, first_tokens))
         results = session.map_shown("Writing", partial(write_tokens, writer), placed, merged.tokens.tolist(), "tokens")
         arrays = writer.finish([piece for pieces in results for piece in pieces], session.map)
         starts = accumulate((scan.documents for scan in scans), initial=0)
         files = [(name, first + row) for scan, first in zip(scans, starts, strict=False) for name, row in scan.sources]
-        names, rows = np.array([name for name, _ in files], spill.TEXT), np.array([row for _, row in files], np.int64)
+        names, rows = np.array([name for name, _ in files], TEXT), np.array([row for _, row in files], np.int64)
         arrays |= merged.arrays | draft.write({"source_names": names, "source_rows": rows})
         details = {
             "tokenizer": self.tokenizer.settings,

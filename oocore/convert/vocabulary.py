@@ -15,6 +15,7 @@ from oocore.formats.word_lists import are_stop_words, warn_that_none_match
 from oocore.store import spill
 from oocore.store.corpus import MOST_WORDS
 from oocore.store.location import Location
+from oocore.store.strings import TEXT
 from oocore.store.writing import Description, Draft
 from oocore_kernels.arrays import Array
 from oocore_kernels.scan.tokens import COUNT, DOCUMENTS, FIRST, LAST
@@ -192,8 +193,8 @@ def rank_words(draft: Draft, selection: Selection, shards: list[_Shard]) -> dict
     for shard, (start, stop) in zip(shards, pairwise(cuts), strict=True):
         spill.put(shard.file("ranks"), ids[start:stop])
     arrays = {
-        "words": draft.array("words", order.shape, spill.TEXT).fill(
-            lambda start, stop: np.array(words.take(order[start:stop]).strings(), spill.TEXT)
+        "words": draft.array("words", order.shape, TEXT).fill(
+            lambda start, stop: np.array(words.take(order[start:stop]).strings(), TEXT)
         )
     }
     for name, kind in [("word_counts", "counts"), ("document_counts", "documents")]:

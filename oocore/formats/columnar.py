@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oocore.formats.records import BadRecordError, Batch, Columns, Record, Texts, TokenLists, as_id
+from oocore.store.strings import Strings
 from oocore_kernels.arrays import Array
 
 FEWEST_BYTES = 2**12
@@ -49,7 +50,7 @@ def _as_text(column: Any) -> Any:
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if kind not in (pa.string(), _TEXT, pa.string_view(), pa.binary(), pa.null()) and not pa.types.is_integer(kind):
         raise pa.ArrowTypeError(kind)
-    text = column.cast(kind).cast(_TEXT)
+    text = column if column.type == _TEXT else column.cast(kind).cast(_TEXT)
     text.validate(full=True)
     return pc.coalesce(text, _NOTHING) if text.null_count else text
 
@@ -61,16 +62,16 @@ def _contents(text: Any) -> tuple[bytes, Array]:
     return data[offsets[0] : offsets[-1]].to_pybytes() if len(text) else b"", offsets[1:] - offsets[0]
 
 
-def _strings(text: Any) -> list[str]:
-    strings = _contents(pc.binary_join_element_wise(text, _NOTHING, _NUL))[0].decode().split("\0")[:-1]
-    return strings if len(strings) == len(text) else list(text.to_pylist())
+def _strings(text: Any) -> Strings:
+    data, ends = _contents(pc.binary_join_element_wise(text, _NOTHING, _NUL))
+    return Strings(np.frombuffer(data, np.uint8), ends)
 
 
 def _numbers(column: Any) -> Array:
     return np.frombuffer(column.cast(pa.int64()).buffers()[1] or b"", np.int64, len(column), 8 * column.offset)
 
 
-def _token_lists(column: Any, ids: list[str] | None) -> TokenLists:
+def _token_lists(column: Any, ids: Strings | None) -> TokenLists:
     lists = column.cast(pa.large_list(column.type.value_type))
     tokens, rows = _as_text(lists.flatten()), pc.list_parent_indices(lists)
     if len(rows) != len(tokens):
@@ -82,11 +83,17 @@ def _token_lists(column: Any, ids: list[str] | None) -> TokenLists:
     return TokenLists(data, np.cumsum(np.bincount(_numbers(rows.filter(filled)), minlength=len(lists))), ids)
 
 
+def _in_one_piece(array: Any) -> Any:
+    if not isinstance(array, pa.ChunkedArray):
+        return array
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
 def whole_batch(arrays: Sequence[Any], columns: Columns) -> Batch | None:
     """From a column for each of the names. It is None if the values must be looked at one by one."""
     if columns.one_by_one or not len(arrays[0]):
         return None
-    arrays = [array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array for array in arrays]
+    arrays = list(map(_in_one_piece, arrays))
     fields = arrays[: len(columns.text)]
     try:
         ids = None if columns.id is None else _ids(arrays[-1])
@@ -97,10 +104,10 @@ def whole_batch(arrays: Sequence[Any], columns: Columns) -> Batch | None:
         return None
 
 
-def _ids(column: Any) -> list[str]:
+def _ids(column: Any) -> Strings:
     with suppress(pa.ArrowException):
         return _strings(_as_text(column))
-    return [as_id(_python_id(value)) for value in column]
+    return Strings.of([as_id(_python_id(value)) for value in column])
 
 
 def _python_id(value: Any) -> Any:
@@ -126,7 +133,7 @@ def batches(arrays: Sequence[Any], columns: Columns, place: Callable[[int], str]
     if batch := whole_batch(arrays, columns):
         yield batch
         return
-    ids = [] if columns.id is None else [_ids(arrays[-1])]
+    ids = [] if columns.id is None else [_ids(arrays[-1]).tolist()]
     for row, values in enumerate(zip(*arrays[: len(columns.text)], *ids, strict=True)):
         id = values[len(columns.text) :]
         try:

@@ -75,7 +75,7 @@ class Delimited:
         return Sample(text, self.options, self.columns.names).layout(doubts, self.layout)[0]
 
     def spans(self, source: Source, size: int, mapper: Mapper, doubts: Doubts) -> list[Rows]:
-        """A line end may lie inside quotation marks, so a quick pass over the file first finds where it can be cut."""
+        """A line end may lie inside quotation marks, so tasks first find where it can be cut."""
         whole = self.text_of(source)
         if source.size <= size or not whole.is_seekable():
             return [Rows(whole, None)]
@@ -86,7 +86,7 @@ class Delimited:
             return [Rows(body, layout)]
         ranges = body.split(size)
         if layout.dialect.quoting != "off" and len(ranges) > 1:
-            starts = framing.record_starts(list(mapper(partial(framing.outline, layout.dialect), ranges)))
+            starts = framing.record_starts(layout.dialect, ranges, mapper)
             cuts = [body.start, *(start for start in starts if start < source.size), source.size]
             ranges = [replace(body, start=start, stop=stop) for start, stop in pairwise(cuts)]
         return [Rows(text, layout, number == 0) for number, text in enumerate(ranges)]

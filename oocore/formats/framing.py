@@ -1,19 +1,22 @@
 """Where the records of CSV and TSV end. Arrow splits them into fields, but would pass over bad quoting in silence."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from oocore.formats.text import LINES, MOST_RECORD_BYTES, Text
+from oocore.store.writing import Mapper
 from oocore_kernels.arrays import Array
 from oocore_kernels.scan.quotes import Findings, Rules, find_records
 
 NO_SEPARATOR = "\x1f"
 """It stands in where a file has one column."""
+_GLANCE_BYTES = 2**16
 
 
 class Frame(NamedTuple):
@@ -66,8 +69,23 @@ def outline(dialect: Dialect, text: Text) -> list[Outline]:
     return outlines
 
 
-def record_starts(outlines: list[list[Outline]]) -> list[int]:
-    """Offsets at which records start, about one for each range after the first. None follows any bad quoting."""
+def record_starts(dialect: Dialect, ranges: list[Text], mapper: Mapper) -> list[int]:
+    """Offsets at which records start, about one for each range after the first.
+
+    Usually the first lines of a range make sense in only one reading. If that is the wrong one, then the file has
+    bad quoting there, which the task before the cut runs into. Otherwise the ranges are read through.
+    """
+    glances = [replace(text, stop=text.start + min(text.size, _GLANCE_BYTES)) for text in ranges[1:]]
+    sound = [
+        [reading.first_end for reading in both if reading.ends_in_quotes is not None]
+        for both in mapper(partial(outline, dialect), glances)
+    ]
+    starts = [ends[0] for ends in sound if len(ends) == 1 and ends[0] is not None]
+    return starts if len(starts) == len(glances) else _followed_starts(mapper(partial(outline, dialect), ranges))
+
+
+def _followed_starts(outlines: Iterable[list[Outline]]) -> list[int]:
+    """Each range's end says how to read the next one. No start is found after any bad quoting."""
     starts, in_quotes = [], False
     for number, both in enumerate(outlines):
         first_end, ends_in_quotes = both[in_quotes]
@@ -81,4 +99,5 @@ def record_starts(outlines: list[list[Outline]]) -> list[int]:
 
 def blank_lines(frame: Frame) -> int:
     starts, text = np.append(0, frame.ends[:-1]), np.frombuffer(frame.data, np.uint8)
-    return int(np.isin(text[starts], list(b"\r\n")).sum())
+    firsts: bytes = text[starts].tobytes()
+    return firsts.count(b"\r") + firsts.count(b"\n")

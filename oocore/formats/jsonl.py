@@ -208,7 +208,7 @@ def _schema(records: Iterable[dict[str, Any]], names: Iterable[str]) -> tuple[li
 
 def _type_of(values: Iterable[Any]) -> Any:
     """A fraction does not fit the whole numbers, so it is left to Python, which keeps it as it was typed."""
-    return pa.int64() if any(type(value) is WholeNumber for value in values) else pa.string()
+    return pa.int64() if any(type(value) is WholeNumber for value in values) else pa.large_string()
 
 
 def _struct(tree: dict[str, Any]) -> Any:

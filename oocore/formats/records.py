@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oocore.errors import OocoreError, excerpt
+from oocore.store.strings import Strings
 from oocore_kernels.arrays import Array
 
 TEXT_NAMES = {"text", "content", "body", "document", "sentence", "tokens", "words"}
@@ -36,7 +37,7 @@ class Texts(NamedTuple):
     data: bytes
     ends: Array
     """Each record has one spare byte, just before its end."""
-    ids: list[str] | None
+    ids: Strings | None
 
 
 class TokenLists(NamedTuple):
@@ -46,7 +47,7 @@ class TokenLists(NamedTuple):
     """Each token is followed by a NUL."""
     ends: Array
     """These count tokens, not bytes."""
-    ids: list[str] | None
+    ids: Strings | None
 
 
 Batch = Texts | TokenLists

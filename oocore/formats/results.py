@@ -13,8 +13,8 @@ from oocore.errors import OptionError
 from oocore.formats.outputs import new_output
 from oocore.formats.sources import extension_of
 from oocore.store.location import Location
-from oocore.store.spill import TEXT
 from oocore.store.staging import new_store
+from oocore.store.strings import TEXT
 from oocore.store.writing import Written
 from oocore_kernels.arrays import Array
 

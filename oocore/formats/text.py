@@ -26,6 +26,7 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16-be",
     codecs.BOM_UTF8: "utf-8",
 }
+_MARK = re.compile(b"|".join(_MARKS))
 
 
 class Boundary(NamedTuple):
@@ -221,7 +222,7 @@ class Text:
                 return
 
     def _encoding(self, head: bytes) -> str:
-        return next((name for mark, name in _MARKS.items() if head.startswith(mark)), self.encoding)
+        return _MARKS[mark[0]] if (mark := _MARK.match(head)) else self.encoding
 
     def is_seekable(self) -> bool:
         head = self.source.location.read(0, 512)

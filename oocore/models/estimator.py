@@ -21,8 +21,8 @@ from oocore.pages import notebook_view
 from oocore.store.arrays import StoredArray
 from oocore.store.location import Location
 from oocore.store.root import Store
-from oocore.store.spill import TEXT
 from oocore.store.staging import NewStore, new_store
+from oocore.store.strings import TEXT
 from oocore.training.devices import CpuOnly, KernelSettings
 from oocore.training.identity import Identity, Input, Options
 from oocore.training.run import Run, Trained, open_run

@@ -15,7 +15,7 @@ from zarr.storage import FsspecStore, LocalStore, WrapperStore
 from oocore.errors import OocoreError
 from oocore.store.chunks import LocalChunks
 from oocore.store.location import Location
-from oocore.store.spill import TEXT
+from oocore.store.strings import TEXT, Strings
 from oocore_kernels.arrays import Array
 
 
@@ -56,9 +56,11 @@ class _MakingFolders(WrapperStore[Store]):
             await self.set(key, value)
 
 
-def chunk_digest(number: int, values: Array) -> int:
+def chunk_digest(number: int, values: Array | Strings) -> int:
     """An array's digest is the sum of these, so that its chunks can be written in any order."""
-    data: Any = "\0".join(values.tolist()).encode() if values.dtype == TEXT else np.ascontiguousarray(values)
+    if not isinstance(values, Strings) and values.dtype == TEXT:
+        values = Strings.of(values.tolist())
+    data: Any = values.data[:-1] if isinstance(values, Strings) else np.ascontiguousarray(values)
     summary = f"{number} {len(values)} {google_crc32c.value(data)}"
     return int.from_bytes(hashlib.sha256(summary.encode()).digest()[:8])
 
@@ -110,7 +112,7 @@ class StoredArray:
 
     @cached_property
     def _local(self) -> LocalChunks | None:
-        return LocalChunks.of((self.store / self.name).url, self._zarr) if self.store.local else None
+        return None if self.dtype == TEXT else LocalChunks.of(self.store / self.name, self._zarr)
 
     @property
     def chunk_rows(self) -> int:

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from oocore.errors import OocoreError
 from oocore.store.root import Store
 from oocore.store.staging import NewStore
+from oocore.store.strings import Strings
 from oocore.store.writing import ArrayWriter, Description, Draft, Mapper, Written, finish_all
 from oocore_kernels.arrays import Array
 
@@ -101,7 +102,7 @@ class CorpusWriter:
                 arrays[name] = draft.array(name, (entries if name == "data" else documents,), dtype)
         return cls(arrays)
 
-    def write(self, name: str, start: int, values: Array) -> tuple[str, Written]:
+    def write(self, name: str, start: int, values: Array | Strings) -> tuple[str, Written]:
         return name, self.arrays[name].write(start, values)
 
     def finish(self, pieces: Iterable[tuple[str, Written]], mapper: Mapper) -> dict[str, Description]:

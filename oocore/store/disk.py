@@ -20,6 +20,13 @@ def is_leftover(name: str) -> bool:
     return bool(_LEFTOVER.fullmatch(name))
 
 
+def start_flush(path: str) -> None:
+    """Have Linux start writing a file to the disk, so that flushing it later has little to wait for."""
+    if sys.platform == "linux":
+        with open(path, "rb", buffering=0) as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def flush_file(path: Path) -> None:
     with open(path, "rb+") as file:
         os.fsync(file.fileno())

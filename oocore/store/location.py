@@ -88,7 +88,7 @@ class Location:
 
     @property
     def local(self) -> bool:
-        return self.remote is None
+        return "://" not in self.url or self.remote is None
 
     @property
     def is_temporary(self) -> bool:

@@ -1,32 +1,28 @@
 """Arrays set aside in plain files, which one step of a job writes and a later step reads."""
 
-import json
-
 import numpy as np
 from numpy.typing import DTypeLike
 
 from oocore.errors import OocoreError
 from oocore.store.location import Location
+from oocore.store.strings import Strings
 from oocore_kernels.arrays import Array
 
-TEXT = np.dtypes.StringDType()
+
+def put(file: Location, values: Array | Strings) -> None:
+    if isinstance(values, Strings):
+        values = np.concatenate([np.append(len(values), values.ends).view(np.uint8), values.data])
+    file.write(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
 
 
-def put_strings(file: Location, strings: list[str]) -> None:
-    file.write(json.dumps(strings).encode())
-
-
-def put(file: Location, values: Array) -> None:
-    if values.dtype == TEXT:
-        put_strings(file, values.tolist())
-    else:
-        file.write(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
+def get_strings(file: Location) -> Strings:
+    count = int(get(file, np.int64, 0, 1)[0])
+    ends, start = get(file, np.int64, 1, 1 + count), 8 * (1 + count)
+    return Strings(get(file, np.uint8, start, start + int(ends[-1] if count else 0)), ends)
 
 
 def get(file: Location, dtype: DTypeLike, start: int = 0, stop: int | None = None) -> Array:
     """A range of the values, flat and writable."""
-    if np.dtype(dtype) == TEXT:
-        return np.array(json.loads(file.read())[start:stop], TEXT)
     size = np.dtype(dtype).itemsize
     if file.local:
         with file.access():

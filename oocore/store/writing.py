@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,9 @@ from zarr.errors import ContainsArrayError
 from oocore.errors import OocoreError
 from oocore.store import spill
 from oocore.store.arrays import StoredArray, chunk_digest, digest_text, zarr_store
+from oocore.store.chunks import COMPRESSION, LocalChunks
 from oocore.store.location import Location
+from oocore.store.strings import TEXT, Strings
 from oocore_kernels.arrays import Array
 
 CHUNK_VALUES = 2**18
@@ -49,12 +51,13 @@ class ArrayWriter:
     chunk_values: int = CHUNK_VALUES
     confirm: Callable[[], None] | None = None
     _array: Any = field(init=False, repr=False)
+    _local: LocalChunks | None = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         kind = np.dtype(self.dtype).kind
         rows = max(self.chunk_values // (8 if kind == "T" else math.prod(self.shape[1:])), 1)
         # Learned floats hardly compress, so the time is saved.
-        compression = [] if self.dtype == np.float32 else [BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")]
+        compression = [] if self.dtype == np.float32 else [BloscCodec(**COMPRESSION)]
         with self._writing():
             try:
                 self._array = zarr.create_array(
@@ -70,26 +73,34 @@ class ArrayWriter:
                 # Dask is running this task again. It removes nothing, since a worker that was given up for dead may
                 # wake and get here after another has finished the array.
                 self._array = zarr.open_array(zarr_store(self.location), mode="r+")
+        self._local = LocalChunks.of(self.location, self._array)
 
     def _writing(self) -> AbstractContextManager[None]:
         if self.confirm:
             self.confirm()
         return self.location.reporting()
 
-    def write(self, start: int, values: Array) -> Written:
+    def write(self, start: int, values: Array | Strings) -> Written:
         size, stop = self._array.chunks[0], start + len(values)
         first = min(start + -start % size, stop)
         last = max(stop if stop == self.shape[0] else stop - stop % size, first)
-        values = values.astype(self.dtype, copy=False)
+        if not isinstance(values, Strings):
+            values = values.astype(self.dtype, copy=False)
+            values = Strings.of(values.tolist()) if self.dtype == TEXT else values
         fragments = tuple((low, high) for low, high in [(start, first), (last, stop)] if low < high)
         for low, high in fragments:
             spill.put(self._fragment(low), values[low - start : high - start])
         whole = values[first - start : last - start]
-        if len(whole):
+        chunks = {(first + at) // size: whole[at : at + size] for at in range(0, len(whole), size)}
+        if chunks:
             with self._writing():
-                self._array.with_config({"write_empty_chunks": True})[first:last] = whole
-        digests = (chunk_digest((first + at) // size, whole[at : at + size]) for at in range(0, len(whole), size))
-        return Written(len(whole), sum(digests), fragments)
+                if self._local:
+                    for number, chunk in chunks.items():
+                        self._local.write(number, chunk)
+                else:
+                    whole = np.array(whole.tolist(), TEXT) if isinstance(whole, Strings) else whole
+                    self._array.with_config({"write_empty_chunks": True})[first:last] = whole
+        return Written(len(whole), sum(starmap(chunk_digest, chunks.items())), fragments)
 
     def finish(self, pieces: Iterable[Written], mapper: Mapper = map) -> Description:
         pieces, by_chunk = list(pieces), defaultdict(list)
@@ -107,10 +118,13 @@ class ArrayWriter:
         return list(map(self._join, chunks))
 
     def _join(self, fragments: list[Range]) -> Written:
-        values = np.concatenate([spill.get(self._fragment(start), self.dtype) for start, _ in fragments])
-        return self.write(fragments[0][0], values.reshape(-1, *self.shape[1:]))
+        files, first = [self._fragment(start) for start, _ in fragments], fragments[0][0]
+        if self.dtype == TEXT:
+            return self.write(first, Strings.joined(list(map(spill.get_strings, files))))
+        values = np.concatenate([spill.get(file, self.dtype) for file in files])
+        return self.write(first, values.reshape(-1, *self.shape[1:]))
 
-    def fill(self, rows: Callable[[int, int], Array]) -> Description:
+    def fill(self, rows: Callable[[int, int], Array | Strings]) -> Description:
         """Write the whole array from here, asking for a few chunks at a time."""
         step, length = 8 * self._array.chunks[0], self.shape[0]
         return self.finish(self.write(at, rows(at, min(at + step, length))) for at in range(0, length, step))

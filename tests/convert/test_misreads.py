@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import random
 import re
 import warnings
 from unittest.mock import patch
@@ -150,6 +151,22 @@ def test_any_table_that_python_writes_is_read_back_wherever_it_is_cut(convert, r
         options = {"tokenizer": "whitespace", "quoting": "on", "id_column": "id"}
         corpus = convert(file.getvalue(), "a.csv", **options)
     assert list(zip(corpus.ids, texts(corpus), strict=True)) == [(id, words.split()) for id, words in rows[1:]]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_stray_quotation_mark_has_the_same_outcome_wherever_the_table_is_cut(convert, monkeypatch, seed):
+    rng = random.Random(seed)
+    rows = [f'{row},"{rng.choice(["a b", "", "a,b", chr(10) + "c"])}"\n' for row in range(40)]
+    rows[rng.randrange(40)] = rng.choice(['7,"a\n', '7,a"\n', '7,"a"b\n', '7,"\n'])
+
+    def outcome(block):
+        monkeypatch.setattr(text, "block_size", lambda *_: block)
+        try:
+            return texts(convert("id,text\n" + "".join(rows), "a.csv", quoting="on"))
+        except OocoreError as error:
+            return re.search(r"line \d+: \w+ \w+", str(error))[0]
+
+    assert outcome(rng.randrange(30, 120)) == outcome(2**20)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 from oocore_kernels.arrays import Array
 from oocore_kernels.compiling import inline, kernel
 from oocore_kernels.pointers import Pointer, pointer
-from oocore_kernels.scan.bits import SLACK, bytes_equal, lowest_bit
+from oocore_kernels.scan.bits import SLACK, bytes_equal, count_bits, lowest_bit
 
 _FEED, _RETURN, _QUOTE, _BACKSLASH, _BLANK = b'\n\r"\\ '
 
@@ -55,8 +55,8 @@ def find_records(data: bytes, rules: Rules, width: int, in_quotes: bool) -> tupl
 @inline
 def _count(text: Pointer, start: int, stop: int, byte: int) -> int:
     count = 0
-    for at in range(start, stop):
-        count += text[at] == byte
+    for at in range(start, stop, 64):
+        count += count_bits(bytes_equal(text, at, byte) & (-1 if stop - at >= 64 else (1 << (stop - at)) - 1))
     return count
 
 

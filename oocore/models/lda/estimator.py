@@ -30,8 +30,8 @@ from oocore.options import check
 from oocore.store.arrays import StoredArray
 from oocore.store.location import Location
 from oocore.store.root import Store
-from oocore.store.spill import TEXT
 from oocore.store.staging import new_store
+from oocore.store.strings import TEXT
 from oocore.training.identity import Input, Options
 from oocore.training.run import Run
 from oocore_kernels.arrays import Array
