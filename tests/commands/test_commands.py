@@ -201,11 +201,10 @@ def test_a_terminal_gets_a_bar_with_the_rate_the_time_left_and_the_loss(themed, 
     assert re.search(r"Epoch 1/1 .*━.*\d+%  [\d.]+[kM]? words/s  0:\d\d:\d\d left  loss \d", shown.decode())
 
 
-def test_a_missing_extra_says_what_to_install(folder, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(oocore.OocoreError, match="pip install 'pyarrow"):
-        invoke("export", folder / "vectors", tmp_path / "out", "--format", "parquet")
-    assert os.listdir(tmp_path) == []
+def test_a_missing_extra_says_what_to_install(folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "s3fs", None)
+    with pytest.raises(oocore.OocoreError, match="pip install 's3fs"):
+        invoke("export", folder / "vectors", "s3://bucket/out")
 
 
 @pytest.mark.cuda

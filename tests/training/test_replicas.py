@@ -168,7 +168,7 @@ def test_merges_in_the_background_carry_frequent_rows_each_time_and_rare_ones_in
     """A replica merges with itself, so its base shows which rows have been sent."""
     corpus = convert(" ".join(f"w{number}" for number in range(2000) for _ in range(2 if number < 1000 else 1)))
 
-    def merge_twice():
+    def merge_four_times():
         options, counts = Word2VecOptions(dim=100), corpus.word_counts.astype(float)
         setup = Word2VecSetup(corpus._store, options, device, np.arange(2000), counts, None, None, None)
         declared = declare_tables(setup)
@@ -177,15 +177,16 @@ def test_merges_in_the_background_carry_frequent_rows_each_time_and_rare_ones_in
         with model.changing_rows({table: [slice(0, table.rows)] for table in declared}):
             model.tables["vectors"][:, 0] = np.arange(1, 2001)
         model.tables["vectors"][:, 0] *= device == "cpu"  # A card's own copy must be the one that counts.
-        for number in (1, 2):
+        for number in range(1, 5):
             exchange.run(Turn(number, [get_worker().address], whole=False), Future.result)
             merged.append(exchange._bases[declared[0]][:, 0].copy())
         return *merged, read_tables(model, declared)["vectors"][:, 0].copy()
 
     with connect(Work(client=client)) as session:
-        [(first, second, trained)] = session.results([session.submit(merge_twice)])
-    np.testing.assert_allclose(first, np.arange(1, 2001) * (np.arange(2000) < 1500), rtol=1e-5)
-    np.testing.assert_allclose([second, trained], [np.arange(1, 2001)] * 2, rtol=1e-5)
+        [(first, *_, last, trained)] = session.results([session.submit(merge_four_times)])
+    sent_first = np.isin(np.arange(2000), np.r_[: 750 + 750 // 2, 1500 : 1500 + 500 // 4])
+    np.testing.assert_allclose(first, np.arange(1, 2001) * sent_first, rtol=1e-5)
+    np.testing.assert_allclose([last, trained], [np.arange(1, 2001)] * 2, rtol=1e-5)
 
 
 def test_online_updates_on_several_workers_are_late_once_the_topics_have_settled(themed, processes, monkeypatch):
