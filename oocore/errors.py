@@ -34,11 +34,21 @@ class OptionError(OocoreError, ValueError):
     """An option has a value that it cannot take."""
 
 
-class UnknownWordError(OocoreError, KeyError):
-    """A word is not in the vocabulary."""
-
+class _UnknownKeyError(OocoreError, KeyError):
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+class UnknownWordError(_UnknownKeyError):
+    """A word is not in the vocabulary."""
+
+
+class UnknownColumnError(_UnknownKeyError):
+    """No column of some name was kept with the documents."""
+
+
+class InputError(OocoreError, ValueError):
+    """An argument is not the kind of data that was expected."""
 
 
 class MissingFileError(OocoreError):
@@ -49,7 +59,7 @@ class DeniedError(OocoreError):
     """A remote system does not let these credentials do what was asked."""
 
 
-class NotFittedError(OocoreError, AttributeError):
+class NotFittedError(OocoreError, ValueError, AttributeError):
     """A model was used before `fit`."""
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, TypeAlias, TypeVar
 
-from oocore.errors import OptionError
+from oocore.errors import OptionError, redacted
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Group = TypeVar("Group")
@@ -29,6 +29,7 @@ class Rule:
     most: float = math.inf
     metavar: str | None = None
     also: type | None = None  # what the library takes besides
+    joined: bool = False  # whether the flag may be repeated, which joins its values by plus signs
 
     def allows(self, value: Any) -> bool:
         if isinstance(value, str):
@@ -70,9 +71,29 @@ def check(options: Any) -> None:
             raise OptionError(f"{flag(each.name)} must be {rule.expectation()}, not {value!r}.")
 
 
+def check_count(name: str, value: Any) -> None:
+    if not (rule := Rule("", int, least=1)).allows(value):
+        raise OptionError(f"{name} must be {rule.expectation()}, not {value!r}.")
+
+
 def values(options: Any, group: type) -> dict[str, Any]:
     """The part of `options` that one group defines."""
     return {each.name: getattr(options, each.name) for each in fields(group)}
+
+
+def plain(value: Any) -> Any:
+    """An option's value as JSON has it."""
+    if hasattr(value, "dtype") and not getattr(value, "ndim", 1):
+        value = value.item()
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str | os.PathLike):
+        return redacted(os.fspath(value))
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, Integral) else float(value)
+    if isinstance(value, Collection) and not hasattr(value, "vectors"):
+        return sorted(map(str, value))
+    return f"<{type(value).__name__}>"
 
 
 def checked(group: Callable[..., Group], keywords: Mapping[str, Any]) -> Group:
@@ -117,37 +138,61 @@ class Output(Work):
     force: bool = option(False, "Replace the output once the new one is whole.", bool)
 
 
-STOP_WORDS: dict[str, Any] = {"metavar": "none|english|FILE", "also": Collection}
+STOP_WORDS: dict[str, Any] = {"metavar": "none|english|LANGUAGE|FILE", "also": Collection, "joined": True}
+MIN_DF = "Leave out words in fewer documents: a count, or a share below 1."
+MAX_DF = "Leave out words in more documents: a count, or a share up to 1."
+TEXT_FORMATS, BOW_FORMATS = ("lines", "files", "jsonl", "json", "csv", "tsv", "parquet"), ("uci", "mm", "ldac", "cusim")
+_FORMAT = "lines: a document a line. files: a document a file."
+_MAX_VOCAB = "Keep only this many of the commonest words."
 
 
 @dataclass(kw_only=True, eq=False)
-class Tokenizing(Output):
-    """How documents become word ids."""
+class Splitting:
+    """How a text is split into words, and how common those must be."""
 
     tokenizer: str | Callable[[str], Iterable[str]] = choice(
         "words: runs of letters and digits. whitespace: as str.split.", "words", "whitespace", also=Callable
     )
     keep_case: bool = option(False, "Do not turn words to lower case.", bool)
     min_count: int = option(5, "Drop words that occur fewer times.", int, least=1)
-    max_vocab: int | None = option(None, "Keep only this many of the commonest words.", int, least=1)
-    stop_words: PathLike | Collection[str] = option("none", "Words to drop.", str, **STOP_WORDS)
+    max_vocab: int | None = option(None, _MAX_VOCAB, int, least=1)
+
+
+@dataclass(kw_only=True, eq=False)
+class WordChoice(Splitting):
+    """Which words a text has."""
+
+    stop_words: PathLike | Collection[str] = option("none", "Words to drop. May be repeated.", str, **STOP_WORDS)
     vocab_from: Any = option(
-        None, "Use the vocabulary and tokenizer of a corpus or model.", str, metavar="PATH", also=object
+        None, "Use the vocabulary and recipe of a corpus or model.", str, metavar="PATH", also=object
     )
+    recipe_from: Any = option(
+        None, "Use its tokenizer, phrases and filters, but keep new words.", str, metavar="PATH", also=object
+    )
+
+
+@dataclass(kw_only=True, eq=False)
+class Records:
+    """What becomes of each record."""
+
+    keep_text: bool = option(False, "Store each document's original text.", bool)
     parse_lists: bool = option(False, "Take a text such as ['a', 'b'] for a list of tokens.", bool)
     skip_bad_records: bool = option(False, "Count bad records and keep them as empty documents.", bool)
 
 
 @dataclass(kw_only=True, eq=False)
-class TextFiles(Tokenizing):
+class Tokenizing(WordChoice, Records, Output):
+    """How documents become word ids."""
+
+
+@dataclass(kw_only=True, eq=False)
+class Reading(Records):
     """How files become documents."""
 
-    format: str = choice(
-        "lines: a document a line. files: a document a file.",
-        *["auto", "lines", "files", "jsonl", "json", "csv", "tsv", "parquet"],
-    )
+    format: str = choice(_FORMAT, "auto", *TEXT_FORMATS)
     column: str | Sequence[str] = option((), "The column or field with the text. Repeat to join several.", list)
     id_column: str | None = option(None, "The column or field with each document's id.", str, metavar="NAME")
+    keep_column: str | Sequence[str] = option((), "A column to store with the documents. May be repeated.", list)
     header: bool = option(True, "CSV and TSV name their columns. If not, the names are 1, 2, ...", bool)
     separator: str | None = option(None, "What parts CSV fields.  [default: found]", str, metavar="CHARACTER|tab|none")
     skip_rows: int | None = option(None, "Rows to pass over at the start of each CSV or TSV file.", int)
@@ -161,16 +206,54 @@ class TextFiles(Tokenizing):
 
 
 @dataclass(kw_only=True, eq=False)
-class BowFiles(Output):
+class TextFiles(Reading, Tokenizing):
+    """How files become a corpus."""
+
+
+@dataclass(kw_only=True, eq=False)
+class Filtering(Output):
+    min_count: int | None = option(None, "Drop words that occur fewer times.", int, least=1)
+    max_vocab: int | None = option(None, _MAX_VOCAB, int, least=1)
+    min_df: float | None = option(None, MIN_DF, float)
+    max_df: float | None = option(None, MAX_DF, float)
+    min_length: int = option(1, "Drop words of fewer characters.", int, least=1)
+    drop_numbers: bool = option(False, "Drop bare numbers, such as 7 and 3.14.", bool)
+    drop: str | Sequence[str] = option((), "Drop words in which this is found. May be repeated.", list, metavar="REGEX")
+    stop_words: PathLike | Collection[str] = option("none", "Words to drop. May be repeated.", str, **STOP_WORDS)
+
+
+@dataclass(kw_only=True, eq=False)
+class Phrasing(Output):
+    min_count: int = option(5, "A phrase must occur this often.", int, least=1)
+    threshold: float = option(10.0, "A phrase must score above this. For npmi, from -1 to 1.", float, least=-1)
+    scoring: str = choice("Mikolov's score, or normalised mutual information.", "default", "npmi")
+    connectors: PathLike | Collection[str] = option(
+        "none", "Words such as 'of', which may lie inside a phrase.", str, metavar="none|english|FILE", also=Collection
+    )
+
+
+@dataclass(kw_only=True, eq=False)
+class BowLayout:
     vocab: PathLike | Iterable[str] | None = option(
         None, "One word a line.  [default: found beside the input]", str, metavar="FILE", also=Iterable
     )
     vocab_column: int | str | None = option(
         None, "The vocabulary's column of words, from 1. line: each whole line.  [default: found]", int, "line", least=1
     )
-    format: str = choice("The input's format.", "auto", "uci", "mm", "ldac", "cusim")
     transpose: bool = option(False, "The rows of a UCI or Matrix Market file are words, not documents.", bool)
+
+
+@dataclass(kw_only=True, eq=False)
+class BowFiles(BowLayout, Output):
+    format: str = choice("The input's format.", "auto", *BOW_FORMATS)
     encoding: str | None = option(None, "The vocabulary's encoding.  [default: UTF-8]", str, metavar="NAME")
+
+
+@dataclass(kw_only=True, eq=False)
+class RawFiles(Reading, BowLayout):
+    """How a command that wants a corpus reads files instead."""
+
+    format: str = choice(f"The format of raw files. {_FORMAT}", "auto", *TEXT_FORMATS, *BOW_FORMATS)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -181,6 +264,8 @@ class Training(Output):
     checkpoint: PathLike | None = None
     checkpoint_every: float = option(600.0, "Seconds between checkpoints within an epoch.", float)
     resume: bool = option(False, "Continue from the checkpoint, if there is one.", bool)
+    callback: Callable[[Any, dict[str, float]], Any] | None = None
+    """It gets the model and the history's entry after each epoch, and stops the run by returning True."""
 
 
 @dataclass(kw_only=True, eq=False)

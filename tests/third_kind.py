@@ -15,8 +15,7 @@ from oocore.cluster.connecting import connect
 from oocore.corpus.partitions import plan_partitions
 from oocore.kinds import KINDS, ModelKind
 from oocore.models.estimator import Estimator
-from oocore.models.inference import Encoder, Inference
-from oocore.models.matching import match
+from oocore.models.inference import Encoder
 from oocore.options import check, option
 from oocore.store.corpus import read_documents
 from oocore.store.root import Store
@@ -114,20 +113,22 @@ class Unigram(Estimator, UnigramOptions):
     def fit(self, X, y=None):
         check(self)
         corpus = self._corpus(X)
+
+        def take(model, trained):
+            model.words_, model.word_counts_, model.counts_ = corpus.words, corpus.word_counts, trained.tables["counts"]
+
         with connect(self) as session, self._open_run(session, corpus) as run:
-            trained = run.train(UnigramAlgorithm(corpus._store, self))
-        self._take_run(trained, corpus)
-        self.words_, self.word_counts_, self.counts_ = corpus.words, corpus.word_counts, trained.tables["counts"]
+            self._train(run, UnigramAlgorithm(corpus._store, self), corpus, take)
         return self
 
-    def _inference(self, corpus):
-        return Inference(Surprise(self.counts_), corpus._store, match(corpus, self.words_, self.tokenizer_))
+    def _encoder(self):
+        return Surprise(self.counts_)
 
     def _arrays(self):
         return {"counts": self.counts_}
 
-    def _take_arrays(self, arrays):
-        self.counts_ = arrays["counts"].read_whole()
+    def _take_store(self, store):
+        self.counts_ = store.arrays["counts"].read_whole()
 
 
 if __name__ == "__main__":

@@ -214,11 +214,17 @@ class Session:
         return list(self.stream(function, items, ahead=_SMALL_RESULTS_AHEAD))
 
     def map_shown(
-        self, title: str, function: Callable[[Any], Result], items: Sequence[Any], sizes: Sequence[int], unit: str
+        self,
+        title: str,
+        function: Callable[..., Result],
+        items: Sequence[Any],
+        sizes: Sequence[int],
+        unit: str,
+        *shared: Shared,
     ) -> Iterator[Result]:
         """Like `stream`, with a progress bar that each item advances by its size."""
         with self.progress.bar(title, sum(sizes), unit) as update:
-            done, results = 0, self.stream(function, items, ahead=_SHOWN_RESULTS_AHEAD + 4 * self.threads())
+            done, results = 0, self.stream(function, items, *shared, ahead=_SHOWN_RESULTS_AHEAD + 4 * self.threads())
             for size, result in zip(sizes, results, strict=True):
                 done += size
                 update(done, "")

@@ -22,7 +22,7 @@ def convert() -> None:
     """
 
 
-def summarize(corpus: "oocore.Corpus", output: str, began: float) -> None:
+def summarize(corpus: "oocore.Corpus", output: str, began: float, was_read: bool = True) -> None:
     from oocore.corpus.summary import decisions, findings
     from oocore.store.corpus import UNITS
 
@@ -30,9 +30,10 @@ def summarize(corpus: "oocore.Corpus", output: str, began: float) -> None:
     click.echo(f"Wrote {safe(redacted(output))} in {time.monotonic() - began:.1f} s: {size}.", err=True)
     found = findings(corpus._store)
     first = f"starts {' '.join(map(excerpt, found['first_tokens']))}" if found["first_tokens"] else "is empty"
-    click.echo(f"Read as {safe(decisions(corpus._store))}.", err=True)
+    if was_read:
+        click.echo(f"Read as {safe(decisions(corpus._store))}.", err=True)
     click.echo(f"Empty documents: {found['empty_documents']:,}. The first document {safe(first)}.", err=True)
-    if dropped := corpus.dropped_tokens:
+    if was_read and (dropped := corpus.dropped_tokens):
         share = dropped / (dropped + corpus.n_entries)
         click.echo(f"Dropped {dropped:,} tokens ({share:.1%}), whose words are not in the vocabulary.", err=True)
 

@@ -1,6 +1,6 @@
 """Flags made from the library's options, so that each has one name, one default and one rule."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import wraps
 from typing import Any, cast
@@ -8,6 +8,8 @@ from typing import Any, cast
 import click
 
 from oocore.options import Function, Rule, flag
+
+POSITIVE = click.IntRange(min=1)
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 force_flag = click.option("--force", is_flag=True, help="Replace the output once the new one is whole.")
@@ -18,6 +20,9 @@ class _Value(click.ParamType):  # type: ignore[type-arg]
 
     def __init__(self, rule: Rule) -> None:
         self._rule = rule
+
+    def split_envvar_value(self, rv: str) -> Sequence[str]:
+        return [rv] if self._rule.joined else super().split_envvar_value(rv)
 
     def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
         kinds: dict[type | None, list[str]] = {int: ["N"], float: ["X"], None: []}
@@ -49,14 +54,17 @@ def flags(*groups: type) -> Callable[[Function], Function]:
         for option in reversed([known[name] for name in dict.fromkeys(names) if name in known]):
             rule, name = option.metadata["rule"], flag(option.name)
             shape: dict[str, Any] = {
+                "default": option.default,
                 "type": _Value(rule),
                 "multiple": rule.kind is list,
                 "show_default": rule.kind is not list,
             }
+            if rule.joined:
+                shape |= {"multiple": True, "default": (option.default,), "callback": lambda *given: "+".join(given[2])}
             if rule.kind is bool:
                 name += f"/--no-{name[2:]}" if option.default else ""
-                shape = {"is_flag": True, "show_default": bool(option.default)}
-            result = click.option(name, default=option.default, help=rule.help, **shape)(result)
+                shape = {"default": option.default, "is_flag": True, "show_default": bool(option.default)}
+            result = click.option(name, help=rule.help, **shape)(result)
         return cast(Function, result)
 
     return decorate

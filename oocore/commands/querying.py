@@ -1,20 +1,24 @@
 """Commands that answer from a model."""
 
 from contextlib import nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import oocore
-from oocore.commands.flags import flags, json_flag
-from oocore.commands.printing import print_facts, print_json, safe
-from oocore.commands.raw_files import corpus_for
-from oocore.options import Output, Work
+from oocore.commands.flags import POSITIVE, flags, force_flag, json_flag
+from oocore.commands.printing import print_json, safe
+from oocore.commands.raw_files import Inputs
+from oocore.models.lda.options import PERIODS
+from oocore.options import RawFiles, Work
 
-_positive = click.IntRange(min=1)
+if TYPE_CHECKING:
+    from oocore.store.metadata import Metadata
+
+_OPENING_BYTES = 80
 
 
-def _load_topics(model: str) -> "oocore.LDA":
+def load_topics(model: str) -> "oocore.LDA":
     from oocore.store.location import Location
     from oocore.store.root import open_store
 
@@ -22,18 +26,18 @@ def _load_topics(model: str) -> "oocore.LDA":
 
 
 def _spelling(vectors: "oocore.WordVectors", word: str) -> str:
-    """As typed if the vocabulary has that, and else as the default tokenizer would have left it."""
+    """As typed if the vocabulary has that, and else as the default tokenizer and `phrases` would have left it."""
     from oocore.convert.tokenizer import Tokenizer
 
     forms = [word, *(Tokenizer.of("words", keep_case).normalize(word) for keep_case in (True, False))]
-    return next((form for form in forms if form in vectors), word)
+    return next((form for form in [*forms, *("_".join(form.split()) for form in forms)] if form in vectors), word)
 
 
 @click.command()
 @click.argument("model")
 @click.argument("words", metavar="WORD...", nargs=-1, required=True)
 @click.option("--minus", multiple=True, metavar="WORD", help="Subtract a word, for analogies. May be repeated.")
-@click.option("--top", type=_positive, default=10, show_default=True, help="Neighbours to show.")
+@click.option("--top", type=POSITIVE, default=10, show_default=True, help="Neighbours to show.")
 @json_flag
 def similar(model: str, words: tuple[str, ...], minus: tuple[str, ...], top: int, as_json: bool) -> None:
     """The words nearest to the sum of those given. MODEL may also be a vector file.
@@ -54,7 +58,7 @@ def similar(model: str, words: tuple[str, ...], minus: tuple[str, ...], top: int
 
 @click.command()
 @click.argument("model")
-@click.option("--top", type=_positive, default=10, show_default=True, help="Words for each topic.")
+@click.option("--top", type=POSITIVE, default=10, show_default=True, help="Words for each topic.")
 @click.option(
     "--relevance",
     type=click.FloatRange(0, 1),
@@ -63,15 +67,22 @@ def similar(model: str, words: tuple[str, ...], minus: tuple[str, ...], top: int
     help="Lower favours words that are rare in other topics; try 0.6.",
 )
 @click.option("--documents", type=click.IntRange(min=0), default=0, help="Also show this many top documents.")
+@click.option("--by", metavar="COLUMN", help="Show the topics' shares for each value of a kept column instead.")
+@click.option("--period", type=click.Choice(PERIODS), default="auto", show_default=True, help="How --by groups dates.")
 @json_flag
-def topics(model: str, top: int, relevance: float, documents: int, as_json: bool) -> None:
+def topics(model: str, top: int, relevance: float, documents: int, by: str | None, period: str, as_json: bool) -> None:
     """Each topic's number, share of the tokens, and top words.
 
     \b
     Example:
       oocore topics topics.zarr --relevance 0.6 --documents 3
     """
-    lda = _load_topics(model)
+    lda = load_topics(model)
+    if by is not None:
+        _print_breakdown(lda, by, period, relevance, as_json)
+        return
+    if period != "auto":
+        raise click.UsageError("--period needs --by.")
     words, shares = lda.top_words(top, relevance=relevance), lda.topic_shares_.tolist()
     examples = lda.top_documents(documents) if documents else [[] for _ in words]
     if as_json:
@@ -97,110 +108,94 @@ def topics(model: str, top: int, relevance: float, documents: int, as_json: bool
             )
 
 
+def _print_breakdown(lda: "oocore.LDA", column: str, period: str, relevance: float, as_json: bool) -> None:
+    groups, documents, tokens, shares, _ = lda.topics_by(column, period=period)
+    if as_json:
+        facts = zip(groups, documents.tolist(), tokens.tolist(), shares.tolist(), strict=True)
+        print_json([dict(zip(("group", "documents", "tokens", "shares"), each, strict=True)) for each in facts])
+        return
+    labels = [safe(column), *("(missing)" if group is None else safe(str(group)) for group in groups)]
+    topics = range(shares.shape[1])
+    lines = [["documents", *map(str, topics)]]
+    lines += [[f"{count:,}", *(f"{share:.0%}" for share in row)] for count, row in zip(documents, shares, strict=True)]
+    for label, (count, *cells) in zip(labels, lines, strict=True):
+        click.echo(f"{label:<{max(map(len, labels))}}  {count:>9}" + "".join(f"{cell:>5}" for cell in cells))
+    click.echo()
+    for topic, words in zip(topics, lda.top_words(5, relevance=relevance), strict=True):
+        click.echo(f"{topic:>4}  {' '.join(safe(word) for word, _ in words)}")
+
+
 @click.command()
 @click.argument("model")
-@click.argument("corpus")
 @click.argument("out")
-@flags(Output)
-def infer(model: str, corpus: str, out: str, force: bool, **options: Any) -> None:
-    """Write each document's topics or mean vector to a .zarr, .parquet or .csv. CORPUS may be a raw file.
+@click.option("--top", type=POSITIVE, default=10, show_default=True, help="Neighbours for each key.")
+@click.option("--threads", type=click.IntRange(1, 4096), help="[default: all cores]")
+@force_flag
+@flags()
+def neighbors(model: str, out: str, top: int, threads: int | None, force: bool, progress: bool) -> None:
+    """Write every key's nearest keys to a .csv or .parquet. MODEL may also be a vector file.
 
     \b
     Example:
-      oocore infer topics.zarr new.txt new-topics.csv
+      oocore neighbors vectors.zarr neighbors.parquet --top 20
     """
-    trained = oocore.load_model(model).set_params(**options)
-    with corpus_for(trained, corpus, options) as documents:
-        trained.infer(documents, out, force=force)
+    from oocore.cluster.progress import Progress
+    from oocore.models.word2vec.neighbors import write_neighbors
+    from oocore.store.location import Location
+
+    vectors = oocore.load_vectors(model)
+    blocks = vectors._neighbor_blocks(top, threads)
+    write_neighbors(Location.of(out), vectors.index_to_key, blocks, force, Progress(progress))
 
 
-@click.command()
+@click.command("similar-documents")
 @click.argument("model")
-@click.option("--pairs", metavar="FILE", help="Score vectors on lines of two words and a similarity.")
-@click.option("--analogies", metavar="FILE", help="Score vectors on lines of four words.")
-@click.option("--restrict-vocab", type=_positive, default=300_000, show_default=True, help="Use only the first words.")
-@click.option("--corpus", metavar="CORPUS", help="Score topics on documents that they were not trained on.")
-@click.option(
-    "--top", type=click.IntRange(min=2), default=10, show_default=True, help="Words of a topic for coherence."
-)
+@click.argument("words", metavar="[TEXT]...", nargs=-1)
+@click.option("--document", type=click.IntRange(min=0), metavar="N", help="Ask by a document's number, from 0.")
+@click.option("--id", "name", metavar="ID", help="Ask by a document's id.")
+@click.option("--corpus", metavar="CORPUS", help="The documents to search.  [default: the training documents]")
+@click.option("--top", type=POSITIVE, default=10, show_default=True, help="Documents to show.")
 @json_flag
-@flags(Work)
-def evaluate(
+@flags(Work, RawFiles)
+def similar_documents(
     model: str,
-    pairs: str | None,
-    analogies: str | None,
-    restrict_vocab: int,
+    words: tuple[str, ...],
+    document: int | None,
+    name: str | None,
     corpus: str | None,
     top: int,
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Score vectors on word pairs or analogies, or topics on a corpus.
+    """The documents nearest to a text, or to one of the documents.
 
     \b
     Example:
-      oocore evaluate vectors.zarr --pairs wordsim353.tsv --analogies questions-words.txt
+      oocore similar-documents topics.zarr interest rates rose
     """
-    if bool(corpus) == bool(pairs or analogies):
-        raise click.UsageError("Give --pairs or --analogies for vectors, or --corpus for topics.")
-    if corpus:
-        lda = _load_topics(model).set_params(**options)
-        with corpus_for(lda, corpus, options) as documents:
-            scores = lda.evaluate(documents, top=top)
-        scores = {name: value for name, value in scores.items() if as_json or not name.startswith("topic_")}
-    else:
-        scores = _vector_scores(oocore.load_vectors(model), pairs, analogies, restrict_vocab)
-    (print_json if as_json else print_facts)(scores)
-
-
-def _vector_scores(
-    vectors: "oocore.WordVectors", pairs: str | None, analogies: str | None, size: int
-) -> dict[str, Any]:
-    from oocore.formats.questions import read_analogies, read_pairs
-    from oocore.formats.sources import Source
-    from oocore.store.location import Location
-
-    scores, examinee = {}, vectors._examinee(size, any_case=True)
-    if pairs:
-        items = read_pairs(Source.of(Location.of(pairs)))
-        pearson, spearman, unknown = examinee.correlations(items, count_unknown=False)
-        scored = round(len(items) * (1 - unknown / 100))
-        scores["pairs"] = {
-            "spearman": float(spearman[0]),
-            "pearson": float(pearson[0]),
-            "scored": scored,
-            "total": len(items),
-        }
-    if analogies:
-        sections = read_analogies(Source.of(Location.of(analogies)))
-        accuracy, (*_, total) = examinee.analogies(sections, count_unknown=False)
-        if not (scored := len(total["correct"]) + len(total["incorrect"])):
-            raise oocore.OocoreError(f"No question in {analogies} has all four of its words in the vocabulary.")
-        scores["analogies"] = {
-            "accuracy": accuracy,
-            "scored": scored,
-            "total": sum(len(asked) for _, asked in sections),
-        }
-    return scores
-
-
-@click.command()
-@click.argument("model")
-@click.argument("out", metavar="OUT.html")
-@click.option(
-    "--corpus", metavar="CORPUS", help="For topics' coherence.  [default: the training corpus, if still there]"
-)
-@flags(Output)
-def report(model: str, out: str, corpus: str | None, force: bool, **options: Any) -> None:
-    """Write one page that shows what a model learned, and works offline.
-
-    \b
-    Example:
-      oocore report topics.zarr topics.html
-    """
+    if bool(words) + (document is not None) + (name is not None) != 1:
+        raise click.UsageError("Give one of a text, --document and --id.")
+    files = Inputs.of([corpus] if corpus else [], options, RawFiles)
     trained = oocore.load_model(model).set_params(**options)
-    with corpus_for(trained, corpus, options) if corpus else nullcontext() as documents:
-        oocore.write_report(trained, out, corpus=documents, force=force)
+    text = " ".join(words) if trained._reader().takes_text else " ".join(words).split()
+    with files.corpus_for(trained) if corpus else nullcontext() as given:
+        documents = trained._documents_to_search(given)
+        query = text if words else document if name is None else documents.row_named(name)
+        found = [
+            {"document": documents.name(row), "similarity": score} | _opening(documents.metadata, row)
+            for row, score in trained._search(documents, query, top)
+        ]
+    if as_json:
+        print_json(found)
+        return
+    width = max((len(safe(str(each["document"]))) for each in found), default=0)
+    for each in found:
+        line = f"{safe(str(each['document'])):<{width}}  {each['similarity']:.3f}  {safe(each.get('text', ''))}"
+        click.echo(line.rstrip())
 
 
-COMMANDS = [similar, topics, infer, evaluate, report]
+def _opening(metadata: "Metadata", row: int) -> dict[str, Any]:
+    return {"text": " ".join(metadata.texts(row, row + 1, _OPENING_BYTES)[0].split())} if metadata.has_text else {}
+
+
+COMMANDS = [similar, neighbors, similar_documents, topics]

@@ -1,41 +1,89 @@
-"""Commands that want a corpus take raw files too, and convert them with the default options."""
+"""Commands that want a corpus take raw files too, with the reader's options."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import click
+from click.core import ParameterSource
 
 import oocore
 from oocore.commands.printing import safe
-from oocore.errors import redacted
+from oocore.errors import OptionError, redacted
+from oocore.options import BOW_FORMATS, BowFiles, TextFiles, Work, checked, flag, values
 
 if TYPE_CHECKING:
     from oocore.models.estimator import Estimator
 
 
-def converter_for(inputs: tuple[str, ...]) -> "Callable[..., oocore.Corpus] | None":
-    """None if the input is meant as a store, so that a damaged one is never read as a folder of text."""
-    from oocore.formats.bow import is_bag_of_words
-    from oocore.store.location import MARKER, Location
+@dataclass(frozen=True)
+class Inputs:
+    paths: Sequence[str]
+    options: Mapping[str, Any]
+    """These are the reader's options that were set, anywhere."""
+    typed: Sequence[str]
+    """These were set by flags, so they must apply. Those of a file or a variable may be meant for other commands."""
 
-    if len(inputs) > 1:
-        return oocore.convert_text
-    place = Location.of(inputs[0])
-    if place.name.endswith(".zarr") or (place.is_folder() and (place / MARKER).exists()):
-        return None
-    return oocore.convert_bow if is_bag_of_words(place) else oocore.convert_text
+    @classmethod
+    def of(cls, paths: Sequence[str], options: dict[str, Any], *groups: type) -> Self:
+        """It takes the groups' options out of a command's `options`."""
+        source = click.get_current_context().get_parameter_source
+        own = {each.name: options.pop(each.name) for group in groups for each in fields(group)}
+        given = {name: value for name, value in own.items() if source(name) is not ParameterSource.DEFAULT}
+        inputs = cls(paths, given, [name for name in given if source(name) is ParameterSource.COMMANDLINE])
+        if inputs.typed and (not paths or inputs.is_store):
+            raise OptionError(f"{flag(inputs.typed[0])} is for raw files, and there are none to convert.")
+        return inputs
 
+    @cached_property
+    def is_store(self) -> bool:
+        """Whether the input is meant as one, so that a damaged store is never read as a folder of text."""
+        from oocore.store.location import MARKER, Location
 
-@contextmanager
-def corpus_for(model: "Estimator", path: str, work: Mapping[str, Any]) -> Iterator["oocore.Corpus"]:
-    """The corpus at the path; or its text, tokenized as the model's was, in a temporary one."""
-    if not (convert := converter_for((path,))):
-        yield oocore.open_corpus(path)
-        return
-    if work["progress"]:
-        click.echo(f"Converting {safe(redacted(path))} for this command only; `oocore convert` has options.", err=True)
-    with tempfile.TemporaryDirectory(prefix="oocore-") as folder:
-        words = {"vocab_from": model} if convert is oocore.convert_text else {}
-        yield convert(path, f"{folder}/corpus.zarr", **words, **work)
+        place = Location.of(self.paths[0])
+        return len(self.paths) == 1 and (
+            place.name.endswith(".zarr") or (place.is_folder() and (place / MARKER).exists())
+        )
+
+    def _is_bag_of_words(self) -> bool:
+        from oocore.formats.bow import is_bag_of_words
+        from oocore.store.location import Location
+
+        if (format := self.options.get("format", "auto")) != "auto":
+            return format in BOW_FORMATS
+        return len(self.paths) == 1 and is_bag_of_words(Location.of(self.paths[0]))
+
+    def convert(self, output: str, work: Mapping[str, Any], for_text: Mapping[str, Any]) -> "oocore.Corpus":
+        """`for_text` are options that apply to text unless others are set. A model among them lends its columns."""
+        from oocore.convert.text import convert_files
+
+        group, kind = (BowFiles, "bag-of-words") if self._is_bag_of_words() else (TextFiles, "text")
+        known = {each.name for each in fields(group)}
+        if strangers := [name for name in self.typed if name not in known]:
+            raise OptionError(f"{flag(strangers[0])} does not apply, because {self.paths[0]} is read as {kind}.")
+        options = {name: value for name, value in self.options.items() if name in known} | dict(work)
+        if group is TextFiles:
+            model = for_text.get("recipe_from") or for_text.get("vocab_from")
+            usual = model.recipe_.reader if model else {}
+            return convert_files(self.paths, output, checked(TextFiles, {**for_text, **options}), usual)
+        if len(self.paths) > 1:
+            raise OptionError("Bag-of-words must be one file.")
+        return oocore.convert_bow(self.paths[0], output, **options)
+
+    @contextmanager
+    def corpus_for(self, model: "Estimator", every_word: bool = False) -> Iterator["oocore.Corpus"]:
+        """The corpus at the path; or its text, treated as the model's was, in a temporary one.
+
+        With `every_word`, the words that the model lacks stay too, since they take up places in a window.
+        """
+        if self.is_store:
+            yield oocore.open_corpus(self.paths[0])
+            return
+        if model.progress:
+            click.echo(f"Converting {safe(redacted(self.paths[0]))} for this command only.", err=True)
+        words = {"recipe_from": model, "min_count": 1} if every_word else {"vocab_from": model}
+        with tempfile.TemporaryDirectory(prefix="oocore-") as folder:
+            yield self.convert(f"{folder}/corpus.zarr", values(model, Work), words)

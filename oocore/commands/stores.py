@@ -8,6 +8,7 @@ import oocore
 from oocore.commands.flags import force_flag, json_flag
 from oocore.commands.printing import print_facts, print_json, safe, shown
 from oocore.errors import redacted, size_text
+from oocore.models.lda.options import TABLES
 
 
 @click.command()
@@ -20,8 +21,9 @@ def info(path: str, as_json: bool) -> None:
     Example:
       oocore info news.zarr
     """
-    from oocore.corpus.summary import decisions, findings
+    from oocore.corpus.summary import decisions, findings, steps
     from oocore.store.location import Location
+    from oocore.store.metadata import Metadata
     from oocore.store.root import open_store
 
     store = open_store(Location.of(path))
@@ -46,6 +48,7 @@ def info(path: str, as_json: bool) -> None:
         return
     if store.format == "corpus":
         facts["origin"] = decisions(store)
+    facts |= {"recipe": steps(store), "columns": dict(Metadata.of(store).types) or None}
     if history := facts.pop("history", None):
         facts |= {"epochs": len(history), "first_epoch": history[0], "last_epoch": history[-1]}
     print_facts(facts)
@@ -88,14 +91,14 @@ def verify(path: str, as_json: bool) -> None:
 @click.argument("out")
 @click.option(
     "--format",
-    type=click.Choice(["word2vec", "word2vec-binary", "parquet", "projector", "uci", "mm"]),
-    help="[default: what OUT's name says, else word2vec for vectors and uci for a corpus]",
+    type=click.Choice(["word2vec", "word2vec-binary", "parquet", "projector", "uci", "mm", *TABLES]),
+    help="[default: what OUT's name says, else word2vec for vectors, topic-words for topics and uci for a corpus]",
 )
 @click.option("--encoding", metavar="NAME", help="The encoding of a vector file's keys.  [default: UTF-8]")
 @click.option("--encoding-errors", type=click.Choice(["strict", "replace"]), default="strict", show_default=True)
 @force_flag
 def export(path: str, out: str, format: str | None, force: bool, **decoding: Any) -> None:
-    """Write vectors, or a corpus's counts, for other tools. PATH may also be a vector file.
+    """Write vectors, a topic model's tables or a corpus's counts, for other tools. PATH may also be a vector file.
 
     \b
     Example:
@@ -106,8 +109,11 @@ def export(path: str, out: str, format: str | None, force: bool, **decoding: Any
 
     location = Location.of(path)
     stated: dict[str, Any] = {"format": format} if format else {}
-    if location.is_folder() and (peek(location) or {}).get("format") == "corpus":
+    kind = (peek(location) or {}).get("format") if location.is_folder() else None
+    if kind == "corpus":
         oocore.open_corpus(path).export(out, **stated, force=force)
+    elif kind == "lda":
+        oocore.load_model(path).export(out, **stated, force=force)
     else:
         oocore.load_vectors(path, **decoding).export(out, **stated, force=force)
 

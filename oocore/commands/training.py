@@ -10,10 +10,10 @@ import oocore
 from oocore.commands.converting import summarize
 from oocore.commands.flags import flags
 from oocore.commands.printing import safe
-from oocore.commands.raw_files import converter_for
+from oocore.commands.raw_files import Inputs
 from oocore.errors import redacted, warn
 from oocore.kinds import KINDS, ModelKind
-from oocore.options import Output, Training, values
+from oocore.options import Output, RawFiles, Splitting, Training, values
 
 if TYPE_CHECKING:
     from oocore.models.estimator import Estimator
@@ -34,23 +34,24 @@ def _add_command(kind: ModelKind) -> None:
     @train.command(kind.name, help=f"{kind.summary}\n\n\b\nExample:\n  oocore train {kind.name} {kind.example}")
     @click.argument("inputs", metavar="CORPUS", nargs=-1, required=True)
     @click.argument("model")
-    @flags(*map(resolve_name, kind.options), Training)
+    @flags(*map(resolve_name, kind.options), Training, Splitting, RawFiles)
     def command(inputs: tuple[str, ...], model: str, **options: Any) -> None:
-        _train(resolve_name(kind.estimator)(**options), inputs, model)
+        files = Inputs.of(inputs, options, Splitting, RawFiles)
+        _train(resolve_name(kind.estimator)(**options), files, model)
 
 
 for _kind in KINDS.values():
     _add_command(_kind)
 
 
-def _train(estimator: "Estimator", inputs: tuple[str, ...], model: str) -> None:
+def _train(estimator: "Estimator", inputs: Inputs, model: str) -> None:
     from oocore.store.location import Location
     from oocore.store.root import open_store, peek
     from oocore.store.staging import new_store
     from oocore.training.checkpoints import discard
 
     began, target = time.monotonic(), Location.of(model)
-    checkpoint = target.sibling(target.name + ".checkpoint")
+    checkpoint = target.with_ending("checkpoint")
     if not checkpoint.can_list():
         checkpoint = Location.of(checkpoint.name)
         warn(f"These credentials cannot list {target}, so the checkpoint is kept here, in {checkpoint}.")
@@ -85,28 +86,36 @@ def _say(estimator: Output, message: str) -> None:
         click.echo(redacted(message), err=True)
 
 
-def _corpus(estimator: Training, inputs: tuple[str, ...], target: "Location") -> "oocore.Corpus":
-    """The corpus given; or raw files, converted with the default options to a place beside the model."""
+def _corpus(estimator: "Estimator", inputs: Inputs, target: "Location") -> "oocore.Corpus":
+    """The corpus given; or raw files, converted to a place beside the model."""
     from oocore.store.root import peek
 
-    if not (convert := converter_for(inputs)):
-        return oocore.open_corpus(inputs[0])
+    if inputs.is_store:
+        return oocore.open_corpus(inputs.paths[0])
     place = target.sibling(target.name.removesuffix(".zarr") + ".corpus.zarr")
-    began, source, options = time.monotonic(), inputs[0] if len(inputs) == 1 else inputs, values(estimator, Output)
+    began, options, for_text = time.monotonic(), values(estimator, Output), estimator._conversion_for_fit()
     if peek(place) and not (estimator.force and place.local):
         # An earlier run left it. Only converting again can tell whether the files have changed since.
         scratch = place.sibling(f".{place.name}.check") if place.can_list() else Location.temporary() / "check"
         try:
-            fresh = convert(source, scratch.url, **options | {"force": True}).fingerprint
+            fresh = _content(inputs.convert(scratch.url, options | {"force": True}, for_text))
         finally:
             if peek(scratch):
                 scratch.remove()
-        if (corpus := oocore.open_corpus(place.url)).fingerprint != fresh:
+        if _content(corpus := oocore.open_corpus(place.url)) != fresh:
             raise oocore.OocoreError(f"{place} exists and has other content. Pass --force to replace it.")
         _say(estimator, f"Training on {safe(str(place))}, which holds these files converted.")
         return corpus
-    _say(estimator, f"Converting to {safe(str(place))} first. Train on that next time; `oocore convert` has options.")
-    corpus = convert(source, place.url, **options)
+    _say(estimator, f"Converting to {safe(str(place))} first. Train on that next time.")
+    corpus = inputs.convert(place.url, options, for_text)
     if estimator.progress:
         summarize(corpus, str(place), began)
     return corpus
+
+
+def _content(corpus: "oocore.Corpus") -> tuple[Any, ...]:
+    """All that a model takes from a corpus."""
+    labels = {
+        name: array.digest for name, array in corpus._store.arrays.items() if name in {"ids", *corpus.columns.arrays}
+    }
+    return corpus.fingerprint, labels, corpus.columns.types

@@ -24,11 +24,13 @@ _BATCH_CHARACTERS = 2**22
 
 
 @takes(Tokenizing)
-def convert_documents(documents: Any, output: PathLike, *, ids: Any = None, **options: Any) -> Corpus:
+def convert_documents(
+    documents: Any, output: PathLike, *, ids: Any = None, columns: Any = None, **options: Any
+) -> Corpus:
     """Convert documents that are strings or lists of tokens: any iterable, a pandas or Dask column, or a Dask bag.
 
     `ids` gives each document's id, in a collection of the same kind and partitioning. A mapping's values are the
-    documents, and its keys their ids.
+    documents, and its keys their ids. `columns` is a data frame, or a mapping of names to values, to keep with them.
     """
     chosen = checked(Tokenizing, options)
     if isinstance(documents, str | bytes | os.PathLike) or (
@@ -37,29 +39,34 @@ def convert_documents(documents: Any, output: PathLike, *, ids: Any = None, **op
         raise OocoreError("convert_documents takes many documents, or one column. For files, use convert_text.")
     if isinstance(documents, Mapping):
         documents, ids = documents.values(), documents.keys() if ids is None else ids
-    target, with_ids = Location.of(output, chosen.storage_options), ids is not None
-    reader = _ObjectReader(Columns(("text",), "id" if with_ids else None, chosen.skip_bad_records, chosen.parse_lists))
+    target, kept = Location.of(output, chosen.storage_options), {} if columns is None else dict(columns.items())
+    if kept and any(map(dask.is_dask_collection, [documents, *kept.values()])):
+        raise OocoreError("columns= does not take Dask collections. Write them as Parquet, and use convert_text.")
+    layout = Columns(("text",), None if ids is None else "id", chosen.skip_bad_records, chosen.parse_lists)
+    kept = {str(name): list(values) for name, values in kept.items()}
+    textual = frozenset(name for name, values in kept.items() if any(isinstance(value, str) for value in values))
+    reader = _ObjectReader(layout._replace(kept=tuple(kept), textual=textual, keeps_text=bool(chosen.keep_text)))
     with new_store(target, "corpus", chosen.force) as new, connect(chosen) as session:
         job = Conversion.of(new, chosen)
         check_inputs_visible(session, [], new)
-        task = job.scanner(reader, with_ids)
+        task = job.scanner(reader)
         if dask.is_dask_collection(documents):
             results = session.map_lazy(task, _lazy_parts(documents, ids))
         else:
-            results = session.stream(task, enumerate(_batches(documents, ids)))
+            results = session.stream(task, enumerate(_batches(documents, ids, kept)))
         scans: list[Scan] = []
         with session.progress.bar("Scanning", None, "documents") as update:
             for scan in results:
                 scans.append(scan)
                 update(sum(scan.documents for scan in scans), "")
         gathered_doubts(scans, Doubts()).warn()
-        job.finish(session, scans, with_ids, {"format": "python"})
+        job.finish(session, scans, reader)
     return Corpus(target)
 
 
 def _with_ids(documents: Iterable[Any], ids: Iterable[Any] | None) -> Iterator[Any]:
     if ids is None:
-        yield from documents
+        yield from zip(documents)
         return
     names, missing = iter(ids), object()
     for document in documents:
@@ -70,13 +77,26 @@ def _with_ids(documents: Iterable[Any], ids: Iterable[Any] | None) -> Iterator[A
         raise OocoreError("There are more ids than documents.")
 
 
-def _batches(documents: Iterable[Any], ids: Iterable[Any] | None) -> Iterator[tuple[str, int, list[Any]]]:
+def _with_cells(rows: Iterable[tuple[Any, ...]], kept: dict[str, list[Any]]) -> Iterator[tuple[Any, ...]]:
+    """Put the kept columns' values between each document and its id."""
+    count, shortest = 0, min(map(len, kept.values()), default=sys.maxsize)
+    for count, (document, *id) in enumerate(rows, 1):
+        if count <= shortest:
+            yield document, *(values[count - 1] for values in kept.values()), *id
+    for name, values in kept.items():
+        if len(values) != count:
+            raise OocoreError(f"The column {name!r} has {len(values):,} values for {count:,} documents.")
+
+
+def _batches(
+    documents: Iterable[Any], ids: Iterable[Any] | None, kept: dict[str, list[Any]]
+) -> Iterator[tuple[str, int, list[Any]]]:
     batch, first, size = [], 0, 0
     # A generator may refill one list for every document.
     copies = (list(item) if isinstance(item, list | Iterator) else item for item in documents)
-    for item in _with_ids(copies, ids):
+    for item in _with_cells(_with_ids(copies, ids), kept):
         batch.append(item)
-        document = item if ids is None else item[0]
+        document = item[0]
         size += 16 + (len(document) if isinstance(document, str) else 2 * sys.getsizeof(document))
         if size >= _BATCH_CHARACTERS:
             yield "", first, batch
@@ -84,21 +104,27 @@ def _batches(documents: Iterable[Any], ids: Iterable[Any] | None) -> Iterator[tu
     yield "", first, batch
 
 
-def _lazy_part(number: int, documents: Iterable[Any], ids: Iterable[Any] | None) -> tuple[int, tuple[str, int, Any]]:
-    return number, (f" of partition {number}", 0, list(_with_ids(documents, ids)))
+def _lazy_part(
+    number: int, documents: Iterable[Any], ids: Iterable[Any] | None, is_paired: bool
+) -> tuple[int, tuple[str, int, Any]]:
+    return number, (f" of partition {number}", 0, list(documents if is_paired else _with_ids(documents, ids)))
 
 
 def _lazy_parts(documents: Any, ids: Any) -> list[Any]:
     if ids is not None and getattr(ids, "npartitions", None) != documents.npartitions:
         raise OocoreError("ids must be a Dask collection with the same partitions as the documents.")
+    pairs: list[tuple[Any, ...]]
     if ids is None:
-        pairs = [(part, None) for part in documents.to_delayed()]
+        pairs = [(part, None, False) for part in documents.to_delayed()]
     elif hasattr(documents, "to_frame") and hasattr(ids, "to_frame"):
         # Two columns that were optimised apart would each compute what they share, and might not agree on its order.
         both = documents.map_partitions(_side_by_side, ids, align_dataframes=False, meta=(None, object))
-        pairs = [(part, None) for part in both.to_delayed()]
+        pairs = [(part, None, True) for part in both.to_delayed()]
     else:
-        pairs = list(zip(*(each.to_delayed(optimize_graph=False) for each in (documents, ids)), strict=True))
+        pairs = [
+            (*pair, False)
+            for pair in zip(*(each.to_delayed(optimize_graph=False) for each in (documents, ids)), strict=True)
+        ]
     return [dask.delayed(_lazy_part)(number, *pair) for number, pair in enumerate(pairs)]
 
 
@@ -108,9 +134,17 @@ def _side_by_side(documents: Any, ids: Any) -> Any:
 
 @dataclass(frozen=True)
 class _ObjectReader:
-    """Reads Python objects: documents, or (document, id) pairs."""
+    """Reads tuples of Python objects: a document, any kept values, and any id."""
 
     columns: Columns
+
+    @property
+    def with_ids(self) -> bool:
+        return self.columns.id is not None
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        return {"format": "python"}
 
     def __call__(self, part: tuple[str, int, Iterable[Any]], scanner: Scanner) -> None:
         scanner.add_records(self._records(*part))
@@ -118,6 +152,6 @@ class _ObjectReader:
     def _records(self, where: str, first: int, items: Iterable[Any]) -> Iterator[Record]:
         for number, item in enumerate(items, first):
             try:
-                yield self.columns.record(item if self.columns.id else [item])
+                yield self.columns.record(item)
             except BadRecordError as fault:
-                yield self.columns.refuse(fault, f"Document {number}{where}", self.columns.id and item[1])
+                yield self.columns.refuse(fault, f"Document {number}{where}", self.columns.id and item[-1])

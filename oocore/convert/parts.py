@@ -1,6 +1,6 @@
 """Dividing input files into parts for tasks, and reading each in its format."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol, Self
@@ -11,8 +11,8 @@ from oocore.errors import OocoreError, OptionError
 from oocore.formats import datasets
 from oocore.formats.detection import detect_format
 from oocore.formats.doubts import Doubts
-from oocore.formats.layouts import TableOptions, checked_separator
-from oocore.formats.records import BadRecordError, Batch, Columns, Record
+from oocore.formats.layouts import Sample, TableOptions, checked_separator
+from oocore.formats.records import BadRecordError, Batch, Columns, Record, loosely
 from oocore.formats.sources import Source, unchanged
 from oocore.formats.text import Text, checked_encoding
 from oocore.options import TextFiles
@@ -67,11 +67,19 @@ class FileReader:
     table: Table | None
 
     @classmethod
-    def for_inputs(cls, inputs: list[list[Source]], options: TextFiles, doubts: Doubts) -> tuple[Self, list[Source]]:
-        """Settle the format and the columns, by the first file that has content. Also returns the files to read."""
-        names = (options.column,) if isinstance(options.column, str) else tuple(options.column)
+    def for_inputs(
+        cls, inputs: list[list[Source]], options: TextFiles, doubts: Doubts, usual: Mapping[str, Any]
+    ) -> tuple[Self, list[Source]]:
+        """Settle the format and the columns, by the first file that has content. Also returns the files to read.
+
+        The `usual` columns stand in for options that were not given, where the file has them.
+        """
         one_by_one = options.parse_lists or not isinstance(options.tokenizer, str)
-        columns = Columns(names, options.id_column, options.skip_bad_records, options.parse_lists, one_by_one)
+        columns = Columns(
+            _names(options.column), options.id_column, options.skip_bad_records, options.parse_lists, one_by_one
+        )
+        kept = tuple(dict.fromkeys(_names(options.keep_column)))
+        columns = columns._replace(kept=kept, keeps_text=bool(options.keep_text or usual.get("keep_text")))
         reading = {"errors": options.encoding_errors, "line_ends": options.line_ends, "advice": _ENCODING_ADVICE}
         text_of: Any = partial(Text, encoding=checked_encoding(options.encoding), **reading)  # type: ignore[arg-type]
         format, sources = options.format, [source for found in inputs for source in found]
@@ -84,10 +92,15 @@ class FileReader:
         if format in ("lines", "files"):
             _first_filled(sources)
             if columns.names:
-                raise OptionError(f"--format {format} has no columns, so --column and --id-column do not apply.")
+                raise OptionError(
+                    f"--format {format} has no columns, so --column, --id-column and --keep-column do not apply."
+                )
             return cls(format, columns, text_of, None), sources
         sources = [source for found in inputs for source in datasets.tables(found, format)]
-        table = _open_table(format, _first_filled(sources), columns, text_of, options, doubts)
+        first = _first_filled(sources)
+        if usual.get("column"):
+            columns = _with_usual(columns, usual, _names_in(format, first, text_of, options, usual["column"]))
+        table = _open_table(format, first, columns, text_of, options, doubts)
         return cls(format, table.columns, text_of, table), sources
 
     @property
@@ -170,6 +183,38 @@ def _open_table(
         return (JsonArrays if format == "json" else JsonLines).of(first, columns, text_of)
     from oocore.formats.delimited import Delimited
 
+    return Delimited.of(first, columns, text_of, _table_options(format, options), doubts)
+
+
+def _table_options(format: str, options: TextFiles) -> TableOptions:
     separator = checked_separator(options.separator)
-    chosen = TableOptions(separator, format == "tsv", options.header, options.quoting, options.skip_rows)
-    return Delimited.of(first, columns, text_of, chosen, doubts)
+    return TableOptions(separator, format == "tsv", options.header, options.quoting, options.skip_rows)
+
+
+def _names(option: str | Sequence[str]) -> tuple[str, ...]:
+    return (option,) if isinstance(option, str) else tuple(option)
+
+
+def _names_in(
+    format: str, first: Source, text_of: Callable[[Source], Text], options: TextFiles, likely: Sequence[str]
+) -> list[str]:
+    if format == "parquet":
+        from oocore.formats.parquet import Parquet
+
+        return Parquet.names_in(first)
+    if format in ("json", "jsonl"):
+        from oocore.formats.jsonl import JsonArrays, JsonLines
+
+        return (JsonArrays if format == "json" else JsonLines).names_in(text_of(first))
+    sample = Sample(text_of(first), _table_options(format, options), _names(options.column) or tuple(likely))
+    return list(sample.layout(Doubts())[0].names)
+
+
+def _with_usual(columns: Columns, usual: Mapping[str, Any], present: list[str]) -> Columns:
+    def found(names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(name for name in names if name and loosely(name) in map(loosely, present))
+
+    text, ids, kept = found(usual["column"]), found([usual["id_column"]]), found(usual["keep_column"])
+    return columns._replace(
+        text=columns.text or text, id=columns.id or next(iter(ids), None), kept=columns.kept or kept
+    )

@@ -41,7 +41,7 @@ class _Run(NamedTuple):
     shift: int = 0  # added to all document numbers
 
     def file(self, kind: str) -> Location:
-        return self.files.sibling(f"{self.files.name}.{kind}")
+        return self.files.with_ending(kind)
 
     def shifted(self, by: int) -> "_Run":
         first, last = ((document + by, word) for document, word in (self.first, self.last))

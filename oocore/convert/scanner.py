@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from oocore.cluster.worker_state import stop_if_closed
+from oocore.convert.blocks import Block, set_aside
+from oocore.convert.keeping import Keeper, KeptPart
 from oocore.convert.tokenizer import Tokenizer
 from oocore.errors import OocoreError, excerpt
 from oocore.formats.doubts import Doubt, Doubts
-from oocore.formats.records import LIST, Batch, Record, Texts, TokenLists, Tokens
+from oocore.formats.records import LIST, Batch, Columns, Record, Texts, TokenLists, Tokens
 from oocore.formats.streams import READ
 from oocore.formats.text import MOST_WORD_BYTES, Piece, Text
 from oocore.store import spill
@@ -20,33 +21,14 @@ from oocore.store.strings import Strings
 from oocore_kernels.arrays import Array
 from oocore_kernels.scan.bits import SLACK
 from oocore_kernels.scan.separators import end_lines
-from oocore_kernels.scan.tokens import renumber, split, tally
+from oocore_kernels.scan.tokens import renumber, split
 from oocore_kernels.scan.word_table import Words, WordTable
-
-BUCKETS = 256
 
 _MOST_TOKENS, _MOST_WORDS, _MOST_DOCUMENTS = 2**23, 2**20 - 2**18, 2**20
 _UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff]{7}|[\u0e00-\u0eff]{25}")
 _SAMPLE_BYTES, _SAMPLE_LINES = 2**16, 20
 _LIST_AT_AN_END = re.compile(rf"^(?!\[\d+\] ){LIST}|(?!\[\d+\]){LIST}$")
 """A lone number in brackets beside other text is rather a footnote."""
-
-
-class Block(NamedTuple):
-    """A run of tokens. Those after its last line end belong to the next block's first document.
-
-    Its files hold the tokens' local ids, the line ends, any document ids, and, in order of hash bucket, its words,
-    their tallies and their local ids.
-    """
-
-    files: Location
-    tokens: int
-    documents: int
-    word_cuts: Array  # (BUCKETS + 1,) where each bucket starts among the words
-    byte_cuts: Array  # and among their bytes
-
-    def file(self, kind: str) -> Location:
-        return self.files.sibling(f"{self.files.name}.{kind}")
 
 
 @dataclass
@@ -59,6 +41,8 @@ class Scan:
     skipped: int = 0
     unspaced: int = 0  # distinct words that look like whole sentences of Chinese, Japanese or Thai
     doubts: Doubts = field(default_factory=Doubts)
+    kept: list[KeptPart] = field(default_factory=list)
+    used_tokenizer: bool = False
 
 
 @dataclass
@@ -73,14 +57,19 @@ class _Waiting:
     documents: int = 0
 
 
+def _as_kept(field: bytes) -> bytes:
+    return field[:-1].replace(b"\0", b" ") if isinstance(field, Tokens) else field
+
+
 class Scanner:
     """Takes text or records in order, and sets a block aside whenever one is full."""
 
     _size: int
     _documents: int
 
-    def __init__(self, tokenizer: Tokenizer, files: Location, with_ids: bool) -> None:
+    def __init__(self, tokenizer: Tokenizer, files: Location, with_ids: bool, columns: Columns) -> None:
         self.tokenizer, self._files, self._with_ids, self._scan = tokenizer, files, with_ids, Scan()
+        self._keeper, self._kept_columns = Keeper(files, columns), len(columns.kept)
         self._source, self._verbatim, self.doubts = "The input", False, self._scan.doubts
         self._tokens = np.empty(_MOST_TOKENS + READ, np.int32)
         self._spans = self._line_ends = np.empty(0, np.int64)
@@ -95,16 +84,19 @@ class Scanner:
 
     def add_lines(self, text: Text) -> None:
         for piece in text.pieces(self.tokenizer.boundary, self.doubts):
+            self._keeper.add_lines(piece.data)
             self._add_piece(text, piece)
 
     def add_whole(self, text: Text) -> None:
         """Add a file as one document."""
-        pieces = text.pieces(self.tokenizer.boundary, keep_returns=True)
+        pieces = text.pieces(self.tokenizer.boundary, keep_returns=True, add_ending=False)
         if self.tokenizer.function:
             self.add_records([Record(["".join(map(text.decode, pieces)).encode()], text.source.label)])
             return
         for offset, data in pieces:
+            self._keeper.add_text(data, ())
             self._add_piece(text, Piece(offset, data.replace(b"\n", b" ").replace(b"\r", b" ")))
+        self._keeper.add_text(b"\n", [1])
         self._waiting.ids.append(text.source.label)
         self._add_piece(text, Piece(0, b"\n"))
 
@@ -114,16 +106,20 @@ class Scanner:
                 waiting = self._waiting
                 waiting.records.append(record)
                 waiting.documents += 1
-                waiting.size += 16 + sum(map(len, record.fields))
+                waiting.size += 16 + sum(map(len, record.fields)) + sum(map(len, record.cells))
                 if waiting.size >= READ:
                     self._add_waiting()
             else:
                 self._add_waiting()
+                self._keeper.add_batch(record)
+                self._scan.used_tokenizer |= isinstance(record, Texts)
                 self._add_batch(record)
 
     def finish(self) -> Scan:
         self._add_waiting()
         self._end_block()
+        self._keeper.set_aside()
+        self._scan.kept = self._keeper.parts
         return self._scan
 
     def _add_piece(self, text: Text, piece: Piece) -> None:
@@ -138,8 +134,10 @@ class Scanner:
     def _add_waiting(self) -> None:
         waiting, self._waiting = self._waiting, _Waiting()
         if waiting.records:
+            self._keep(waiting.records)
             self._add_batch(self._batch_of(waiting.records))
         elif waiting.pieces:
+            self._scan.used_tokenizer = True
             bad = self._add_text(b"".join([piece.data for _, piece in waiting.pieces]))
             for text, (offset, data) in waiting.pieces if bad >= 0 else ():
                 if bad < len(data):
@@ -148,8 +146,17 @@ class Scanner:
             self._ids.append(Strings.of(waiting.ids))
             self._end_block_if_full()
 
+    def _keep(self, records: list[Record]) -> None:
+        if self._kept_columns:
+            rows = (record.cells or [""] * self._kept_columns for record in records)
+            self._keeper.add_cells(list(map(Strings.of, zip(*rows, strict=True))))
+        if self._keeper.wants_text:
+            texts = [b" ".join(map(_as_kept, record.fields)) + b"\n" for record in records]
+            self._keeper.add_text(b"".join(texts), np.cumsum(list(map(len, texts))))
+
     def _batch_of(self, records: list[Record]) -> Batch:
         self._scan.skipped += sum(record.skipped for record in records)
+        self._scan.used_tokenizer |= any(field and type(field) is bytes for each in records for field in each.fields)
         ids = Strings.of([record.id for record in records]) if self._with_ids else None
         if self.tokenizer.function or any(type(field) is Tokens for record in records for field in record.fields):
             lists = [b"".join(map(self.tokenizer.tokens, record.fields)) for record in records]
@@ -223,18 +230,10 @@ class Scanner:
         if not self._size and not self._documents:
             return
         tokens, ends = self._tokens[: self._size], np.concatenate(self._ends)
-        words = self._normalized(tokens, ends)
-        buckets = words.buckets()
-        order = np.argsort(buckets, kind="stable").astype(np.int32)
-        ordered, cuts = words.take(order), np.searchsorted(buckets[order], np.arange(BUCKETS + 1))
-        files = self._files.sibling(f"{self._files.name}-{len(self._scan.blocks)}")
-        block = Block(files, len(tokens), len(ends), cuts.astype(np.int32), ordered.offsets[cuts])
-        contents = {"tokens": tokens, "ends": ends, "words": ordered.data, "order": order}
-        contents["tally"] = tally(tokens, ends, words.size)[order]
+        words, files = self._normalized(tokens, ends), f"{self._files.name}-{len(self._scan.blocks)}"
+        block = set_aside(self._files.sibling(files), words, tokens, ends)
         if self._with_ids:
             spill.put(block.file("ids"), Strings.joined(self._ids))
-        for kind, values in contents.items():
-            spill.put(block.file(kind), values)
         self._scan.blocks.append(block)
         self._begin_block()
 

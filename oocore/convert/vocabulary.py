@@ -9,20 +9,19 @@ import numpy as np
 
 from oocore.cluster.session import Session
 from oocore.cluster.worker_state import stop_if_closed
-from oocore.convert.scanner import BUCKETS, Block
+from oocore.convert.blocks import Block, shard_ranges
 from oocore.errors import OocoreError
 from oocore.formats.word_lists import are_stop_words, warn_that_none_match
 from oocore.store import spill
 from oocore.store.corpus import MOST_WORDS
 from oocore.store.location import Location
-from oocore.store.strings import TEXT
+from oocore.store.strings import TEXT, Strings
 from oocore.store.writing import Description, Draft
 from oocore_kernels.arrays import Array
 from oocore_kernels.scan.tokens import COUNT, DOCUMENTS, FIRST, LAST
 from oocore_kernels.scan.word_table import Words, WordTable
 
 _SHARD_WORDS = 2**20
-_WORTH_SHARING = 2**17
 _TIES_AT_ONCE = 2**20
 
 
@@ -43,7 +42,7 @@ class _Shard(NamedTuple):
     blocks: list[Block]  # with cuts for the two ends of this range alone
 
     def file(self, kind: str) -> Location:
-        return self.files.sibling(f"{self.files.name}.{kind}")
+        return self.files.with_ending(kind)
 
 
 class Merged(NamedTuple):
@@ -53,17 +52,11 @@ class Merged(NamedTuple):
 
 
 def merge_vocabularies(session: Session, draft: Draft, blocks: list[Block], selection: Selection) -> Merged:
-    words = sum(int(block.word_cuts[-1]) for block in blocks)
-    count = min(max(-(-words // _SHARD_WORDS), min(session.threads(), words // _WORTH_SHARING), 1), BUCKETS)
-    edges = [[BUCKETS * shard // count, BUCKETS * (shard + 1) // count] for shard in range(count)]
     shards = [
-        _Shard(
-            draft.scratch / f"shard-{number}",
-            [block._replace(word_cuts=block.word_cuts[ends], byte_cuts=block.byte_cuts[ends]) for block in blocks],
-        )
-        for number, ends in enumerate(edges)
+        _Shard(draft.scratch / f"shard-{number}", [block.within(*buckets) for block in blocks])
+        for number, buckets in enumerate(shard_ranges(blocks, session.threads(), _SHARD_WORDS))
     ]
-    sizes = np.array([[np.diff(block.word_cuts)[0] for block in shard.blocks] for shard in shards], np.int64)
+    sizes = np.array([[block.size for block in shard.blocks] for shard in shards], np.int64)
     task, shard_sizes = partial(merge_words, selection), sizes.sum(axis=1).tolist()
     greatest, stopped = map(
         max, zip(*session.map_shown("Merging words", task, shards, shard_sizes, "words"), strict=True)
@@ -105,11 +98,11 @@ def _given_words(selection: Selection) -> tuple[Words, WordTable, Array]:
 def merge_words(selection: Selection, shard: _Shard) -> tuple[int, bool]:
     """Total the shard's words, and set aside those to keep. Returns the greatest count, and if any is a stop word."""
     table, numbers, tokens, first_document = WordTable(), [], [], 0
-    room = sum(int(np.diff(block.word_cuts)[0]) for block in shard.blocks)
+    room = sum(block.size for block in shard.blocks)
     counts, documents, reached = (np.zeros(room, np.int64) for _ in range(3))
     for block in shard.blocks:
         stop_if_closed()
-        found = table.add(Words.from_bytes(spill.get(block.file("words"), np.uint8, *block.byte_cuts.tolist())))
+        found = table.add(block.words())
         tally = (
             spill.get(block.file("tally"), np.int32, *(4 * block.word_cuts).tolist()).reshape(-1, 4).astype(np.int64)
         )
@@ -194,7 +187,7 @@ def rank_words(draft: Draft, selection: Selection, shards: list[_Shard]) -> dict
         spill.put(shard.file("ranks"), ids[start:stop])
     arrays = {
         "words": draft.array("words", order.shape, TEXT).fill(
-            lambda start, stop: np.array(words.take(order[start:stop]).strings(), TEXT)
+            lambda start, stop: _packed(words.take(order[start:stop]))
         )
     }
     for name, kind in [("word_counts", "counts"), ("document_counts", "documents")]:
@@ -204,9 +197,13 @@ def rank_words(draft: Draft, selection: Selection, shards: list[_Shard]) -> dict
     return arrays
 
 
+def _packed(words: Words) -> Strings:
+    return Strings(words.data, words.offsets[1:])
+
+
 def assign_ids(shard: _Shard) -> Array:
     """Set aside the id of each block's words in this shard, or -1. Returns the tokens that each block keeps of them."""
     ids = np.append(spill.get(shard.file("ranks"), np.int32), np.int32(-1))[spill.get(shard.file("places"), np.int32)]
     spill.put(shard.file("ids"), ids)
     running = np.append(0, np.cumsum(spill.get(shard.file("tokens"), np.int32) * (ids >= 0), dtype=np.int64))
-    return np.asarray(np.diff(running[np.cumsum([0] + [np.diff(block.word_cuts)[0] for block in shard.blocks])]))
+    return np.asarray(np.diff(running[np.cumsum([0] + [block.size for block in shard.blocks])]))

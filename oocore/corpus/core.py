@@ -13,10 +13,12 @@ from oocore.corpus.partitions import plan_partitions
 from oocore.corpus.streams import BagStream, WordStream
 from oocore.errors import OocoreError
 from oocore.formats.outputs import Unstated
-from oocore.options import PathLike, Work, checked, takes
+from oocore.options import Filtering, PathLike, Phrasing, Work, checked, takes
 from oocore.pages import notebook_view
 from oocore.store.corpus import UNITS, Documents, Partition, check_ids, check_offsets, read_documents
 from oocore.store.location import Location
+from oocore.store.metadata import Metadata
+from oocore.store.recipe import Recipe
 from oocore.store.root import Store, open_store
 from oocore.store.verify import faults
 from oocore_kernels.arrays import Array
@@ -91,11 +93,44 @@ class Corpus:
             zip(*(self._store.arrays[name].read().tolist() for name in ("source_names", "source_rows")), strict=True)
         )
 
-    def document(self, index: int) -> Array:
-        """A document's word ids: in order for text, ascending for bag-of-words."""
+    @cached_property
+    def columns(self) -> Metadata:
+        """The columns that were kept, by name. Each is read as an array with a value for each document."""
+        return Metadata.of(self._store)
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        """How the tokens were made: the `tokenizer`, and the `steps` of phrases and filters that followed."""
+        return Recipe.of(self._store)
+
+    def text(self, index: int) -> str:
+        """A document's original text."""
+        if not self.columns.has_text:
+            raise OocoreError(f"{self._store.location} does not have its text. Convert it with --keep-text.")
+        return self.columns.texts(row := self._row(index), row + 1)[0]
+
+    def _row(self, index: int) -> int:
         if not -self.n_documents <= operator.index(index) < self.n_documents:
             raise IndexError(f"There is no document {index} among {self.n_documents:,}.")
-        first, arrays = operator.index(index) % self.n_documents, self._store.arrays
+        return operator.index(index) % self.n_documents
+
+    @takes(Filtering)
+    def filter(self, output: PathLike, **options: Any) -> "Corpus":
+        """Write a corpus with fewer words and the same documents. The options are those of `oocore filter`."""
+        from oocore.convert.filtering import filter_of
+
+        return Corpus(filter_of(self._store, output, options))
+
+    @takes(Phrasing)
+    def phrases(self, output: PathLike, **options: Any) -> "Corpus":
+        """Write a corpus in which `new york` is `new_york`. The options are those of `oocore phrases`."""
+        from oocore.convert.phrases import phrases_of
+
+        return Corpus(phrases_of(self._store, output, options))
+
+    def document(self, index: int) -> Array:
+        """A document's word ids: in order for text, ascending for bag-of-words."""
+        first, arrays = self._row(index), self._store.arrays
         start, stop = check_offsets(self._store, arrays["indptr"].read_nearby(first, first + 2)).tolist()
         return check_ids(self._store, arrays["indices"].read_nearby(start, stop))
 

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from oocore.errors import excerpt
+from oocore.options import Filtering
 from oocore.store.corpus import check_ids
+from oocore.store.metadata import Metadata
 from oocore.store.root import Store
 
 _FIRST_TOKENS, _MOST_NAMES = 8, 8
@@ -23,7 +25,20 @@ def decisions(store: Store) -> str:
         said.append(f"quoting {origin['quoting']}")
     said += [f"column {excerpt(name)}" for name in origin.get("columns", ())]
     said += [f"id column {excerpt(origin['id_column'])}"] if origin.get("id_column") else []
+    said += [f"kept {excerpt(name)} ({kind})" for name, kind in Metadata.of(store).types.items()]
+    said += ["kept the text"] if Metadata.of(store).has_text else []
     return ", ".join(said)
+
+
+def steps(store: Store) -> str | None:
+    """The phrases and filters that followed the tokenizer, each with the options that had an effect."""
+
+    def described(step: dict[str, Any]) -> str:
+        names = ["scoring", "min_count", "threshold"] if step["step"] == "phrases" else list(step)[1:]
+        shown = [name for name in names if step[name] not in (None, False, [], "none", getattr(Filtering, name, None))]
+        return f"{step['step']} ({', '.join(f'{name} {step[name]!s:.60}' for name in shown)})"
+
+    return ", then ".join(map(described, store.attributes.get("recipe", {}).get("steps", ()))) or None
 
 
 def findings(store: Store) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oocore.formats.records import BadRecordError, Batch, Columns, Record, Texts, TokenLists, as_id
+from oocore.formats.records import BadRecordError, Batch, Columns, Record, Texts, TokenLists, as_cell, as_id
 from oocore.store.strings import Strings
 from oocore_kernels.arrays import Array
 
@@ -71,7 +71,7 @@ def _numbers(column: Any) -> Array:
     return np.frombuffer(column.cast(pa.int64()).buffers()[1] or b"", np.int64, len(column), 8 * column.offset)
 
 
-def _token_lists(column: Any, ids: Strings | None) -> TokenLists:
+def _token_lists(column: Any, ids: Strings | None, cells: list[Strings]) -> TokenLists:
     lists = column.cast(pa.large_list(column.type.value_type))
     tokens, rows = _as_text(lists.flatten()), pc.list_parent_indices(lists)
     if len(rows) != len(tokens):
@@ -80,7 +80,7 @@ def _token_lists(column: Any, ids: Strings | None) -> TokenLists:
     data, ends = _contents(pc.binary_join_element_wise(tokens.filter(filled), _NOTHING, _NUL))
     if data.count(0) != len(ends):
         raise pa.ArrowInvalid("A token has a NUL character.")
-    return TokenLists(data, np.cumsum(np.bincount(_numbers(rows.filter(filled)), minlength=len(lists))), ids)
+    return TokenLists(data, np.cumsum(np.bincount(_numbers(rows.filter(filled)), minlength=len(lists))), ids, cells)
 
 
 def _in_one_piece(array: Any) -> Any:
@@ -97,9 +97,10 @@ def whole_batch(arrays: Sequence[Any], columns: Columns) -> Batch | None:
     fields = arrays[: len(columns.text)]
     try:
         ids = None if columns.id is None else _ids(arrays[-1])
+        cells = list(map(_cells, arrays[len(fields) : len(fields) + len(columns.kept)]))
         if len(fields) == 1 and _is_list(fields[0].type):
-            return _token_lists(fields[0], ids)
-        return Texts(*_contents(pc.binary_join_element_wise(*map(_as_text, fields), _NOTHING, _SPACE)), ids)
+            return _token_lists(fields[0], ids, cells)
+        return Texts(*_contents(pc.binary_join_element_wise(*map(_as_text, fields), _NOTHING, _SPACE)), ids, cells)
     except pa.ArrowException:
         return None
 
@@ -108,6 +109,16 @@ def _ids(column: Any) -> Strings:
     with suppress(pa.ArrowException):
         return _strings(_as_text(column))
     return Strings.of([as_id(_python_id(value)) for value in column])
+
+
+def _cells(column: Any) -> Strings:
+    """Arrow spells numbers, truth values and dates as `column_types` reads them."""
+    kind = column.type
+    with suppress(pa.ArrowException):
+        if pa.types.is_timestamp(kind):  # Without its zone, a time is in UTC.
+            column = column.cast(pa.timestamp(kind.unit))
+        return _strings(_as_text(column if pa.types.is_binary(kind) else column.cast(_TEXT)))
+    return Strings.of([as_cell(_python_id(value)) for value in column])
 
 
 def _python_id(value: Any) -> Any:
@@ -133,10 +144,11 @@ def batches(arrays: Sequence[Any], columns: Columns, place: Callable[[int], str]
     if batch := whole_batch(arrays, columns):
         yield batch
         return
+    count = len(columns.text)
+    cells = [_cells(_in_one_piece(array)).tolist() for array in arrays[count : count + len(columns.kept)]]
     ids = [] if columns.id is None else [_ids(arrays[-1]).tolist()]
-    for row, values in enumerate(zip(*arrays[: len(columns.text)], *ids, strict=True)):
-        id = values[len(columns.text) :]
+    for row, values in enumerate(zip(*arrays[:count], *cells, *ids, strict=True)):
         try:
-            yield columns.record([*map(_python_value, values[: len(columns.text)]), *id])
+            yield columns.record([*map(_python_value, values[:count]), *values[count:]])
         except BadRecordError as fault:
-            yield columns.refuse(fault, place(row), *id)
+            yield columns.refuse(fault, place(row), *values[count + len(cells) :])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from oocore.errors import OocoreError, optional
+from oocore.errors import InputError, OocoreError, optional
 from oocore.formats.bow import Batch, Matrix
 from oocore.formats.sources import Source
 from oocore.store.corpus import MOST_COUNT, MOST_WORDS
@@ -23,14 +23,17 @@ _ROWS = 2**20
 def as_counts(matrix: Any) -> Any:
     """A SciPy matrix or a 2-D array as a checked CSR array. The original is left as it was."""
     try:
-        counts = scipy.sparse.csr_array(matrix if scipy.sparse.issparse(matrix) else np.asarray(matrix, np.float64))
+        values = matrix if scipy.sparse.issparse(matrix) else np.asarray(matrix)
+        if values.dtype.kind == "c":
+            raise ValueError("Complex data not supported")
+        if values.ndim != 2:
+            raise ValueError(f"it has shape {values.shape}. Reshape your data")
+        counts = scipy.sparse.csr_array(values if scipy.sparse.issparse(values) else values.astype(np.float64))
         counts = scipy.sparse.csr_array((counts.data, counts.indices, counts.indptr), counts.shape)
         counts.check_format(full_check=True)
-        if counts.ndim != 2 or counts.dtype.kind == "c":
-            raise ValueError(f"it has shape {counts.shape} and type {counts.dtype}")
     except (ValueError, TypeError) as error:
-        hint = "convert_bow makes a corpus of gensim's (id, count) pairs, and convert_documents one of texts."
-        raise OocoreError(f"Expected a corpus, or a documents x words matrix: {error!s:.200}. {hint}") from error
+        hint = "Tokens must be strings, and convert_bow makes a corpus of gensim's (id, count) pairs."
+        raise InputError(f"Expected a corpus, texts, or a documents x words matrix: {error!s:.200}. {hint}") from error
     Rows("The matrix", 0, counts.indptr, counts.indices, counts.data, counts.shape[1]).check()
     return counts
 
@@ -71,7 +74,8 @@ class Rows:
             if len(values) and not 0 <= values.min() <= values.max() <= most:
                 entry = np.argmin((values >= 0) & (values <= most))
                 row = self.first + np.searchsorted(self.indptr - self.indptr[0], entry, "right") - 1
-                raise OocoreError(f"{self.name}, row {row}: the {kind} {values[entry]} is not from 0 to {most:,.0f}.")
+                fault = f"{self.name}, row {row}: the {kind} {values[entry]} is not from 0 to {most:,.0f}."
+                raise InputError(f"{fault} Negative values in data, NaN and inf cannot be counted.")
 
     def batches(self) -> Iterator[Batch]:
         self.check()

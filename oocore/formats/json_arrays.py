@@ -12,8 +12,12 @@ class WholeNumber(str):
     """A number as it was typed, which ids need."""
 
 
+class Fraction(str):
+    """Any other number, as it was typed."""
+
+
 # Python writes NaN for a missing value.
-DECODER = json.JSONDecoder(parse_int=WholeNumber, parse_float=str, parse_constant=lambda _: None, strict=False)
+DECODER = json.JSONDecoder(parse_int=WholeNumber, parse_float=Fraction, parse_constant=lambda _: None, strict=False)
 _BETWEEN_VALUES = Boundary(re.compile(rb"[,\n]"), MOST_RECORD_BYTES, "line")
 """No number or word is cut there, so an item that is cut never parses."""
 _SPACE = re.compile(r"[ \t\r\n]*")

@@ -18,7 +18,7 @@ from oocore.errors import OocoreError
 from oocore.formats import columnar
 from oocore.formats.doubts import Doubts
 from oocore.formats.headings import USUAL_NAMES
-from oocore.formats.json_arrays import DECODER, WholeNumber, items
+from oocore.formats.json_arrays import DECODER, Fraction, WholeNumber, items
 from oocore.formats.records import (
     TEXT_NAMES,
     BadRecordError,
@@ -44,6 +44,10 @@ class JsonLines:
     @classmethod
     def of(cls, first: Source, columns: Columns, text_of: Callable[[Source], Text]) -> Self:
         return cls(_choose_columns(islice(cls._sample(text_of(first)), _SAMPLE), columns, first.name), text_of)
+
+    @classmethod
+    def names_in(cls, text: Text) -> list[str]:
+        return list(dict.fromkeys(name for value in islice(cls._sample(text), _SAMPLE) for name in _paths(value)))
 
     @staticmethod
     def _sample(text: Text) -> Iterator[Any]:
@@ -75,16 +79,16 @@ class JsonLines:
         try:
             if not data.isascii():
                 data.decode()
-            paths, schema = _schema(map(_parse, _lines(data, starts, range(_LINES_FOR_TYPES))), self.columns.names)
+            paths, schema = _schema(map(_parse, _lines(data, starts, range(_LINES_FOR_TYPES))), self.columns)
             parsing = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
             reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
             table = pyarrow.json.read_json(pa.py_buffer(data), reading, parsing)
             if table.num_rows != len(starts) - 1:
                 return None
-            arrays = [columnar.column_at(table, path) for path in paths]
+            arrays, kept = [columnar.column_at(table, path) for path in paths], _optional(self.columns)
             for name, array in zip(self.columns.names, arrays, strict=True):
                 # Arrow gives a null for a missing field too, and that is a bad record.
-                nulls = pc.indices_nonzero(array.is_null()).to_pylist() if array.null_count else []
+                nulls = pc.indices_nonzero(array.is_null()).to_pylist() if array.null_count and name not in kept else []
                 for line in _lines(data, starts, nulls):
                     _field(_parse(line), name)
         except (pa.ArrowException, ValueError):
@@ -104,7 +108,7 @@ class JsonLines:
         columns = self.columns
         try:
             if isinstance(value, dict) and columns.text:
-                return columns.record([_field(value, name) for name in columns.names])
+                return columns.record(_fields(value, columns))
             if columns.names:
                 raise BadRecordError("it is not a JSON object")
             return columns.record([value])
@@ -142,7 +146,17 @@ def _choose_columns(values: Iterable[Any], columns: Columns, file: str) -> Colum
         return name if name.split(".")[0] in sample else names[find_column(name, names, file)]
 
     chosen = tuple(map(spelling, columns.text)) or (guess_column(sample, columns.id, file),)
-    return columns._replace(text=chosen, id=columns.id and spelling(columns.id))
+    kept, objects = tuple(map(spelling, columns.kept)), [value for value in records if isinstance(value, dict)]
+    for name in kept:
+        find_column(name, list(dict.fromkeys(path for value in objects for path in _paths(value))), file)
+    textual = frozenset(name for name in kept if any(type(_field(value, name, True)) is str for value in objects))
+    return columns._replace(text=chosen, id=columns.id and spelling(columns.id), kept=kept, textual=textual)
+
+
+def _paths(value: Any, above: str = "") -> Iterator[str]:
+    for name, field in value.items() if isinstance(value, dict) else ():
+        yield above + name
+        yield from _paths(field, f"{above}{name}.")
 
 
 def _is_no_record(whole: dict[str, Any]) -> bool:
@@ -166,14 +180,37 @@ def _parse(line: bytes) -> Any:
         raise BadRecordError("its JSON is nested too deeply") from None
 
 
-def _field(record: dict[str, Any], name: str) -> Any:
+def _optional(columns: Columns) -> set[str]:
+    """A record may lack a field that is only kept."""
+    return set(columns.kept) - {*columns.text, columns.id}
+
+
+def _fields(record: dict[str, Any], columns: Columns) -> list[Any]:
+    optional = _optional(columns) if columns.kept else ()
+    return [
+        _as_kept(_field(record, name, True)) if name in optional else _field(record, name) for name in columns.names
+    ]
+
+
+def _as_kept(value: Any, is_inside: bool = False) -> Any:
+    """A list or an object will be written as JSON again, so the numbers inside it must be numbers."""
+    if isinstance(value, list):
+        return [_as_kept(item, True) for item in value]
+    if isinstance(value, dict):
+        return {name: _as_kept(item, True) for name, item in value.items()}
+    return json.loads(value) if is_inside and isinstance(value, WholeNumber | Fraction) else value
+
+
+def _field(record: dict[str, Any], name: str, is_optional: bool = False) -> Any:
     """`a.b` reaches into an object."""
     if name in record:
         return record[name]
     outer, dot, inner = name.partition(".")
     if not dot or not isinstance(record.get(outer), dict):
+        if is_optional:
+            return None
         raise BadRecordError(f"it has no field {name!r}")
-    return _field(record[outer], inner)
+    return _field(record[outer], inner, is_optional)
 
 
 def _object_starts(data: bytes) -> Any:
@@ -188,13 +225,16 @@ def _lines(data: bytes, starts: Any, rows: Iterable[int]) -> Iterator[bytes]:
     return (data[starts[row] : starts[row + 1]] for row in rows if row + 1 < len(starts))
 
 
-def _schema(records: Iterable[dict[str, Any]], names: Iterable[str]) -> tuple[list[list[str]], Any]:
+def _schema(records: Iterable[dict[str, Any]], columns: Columns) -> tuple[list[list[str]], Any]:
     """Each name's path, and the types that the first records suggest. Arrow would take some strings for dates."""
     sample, paths = list(records), []
     tree: dict[str, Any] = {}
-    for name in names:
-        paths.append(path := [name] if name in sample[0] else name.split("."))
-        values, branch = [_field(record, name) for record in sample], tree
+    for name in columns.names:
+        is_optional = name in _optional(columns)
+        paths.append(path := [name] if any(name in record for record in sample) else name.split("."))
+        values, branch = [_field(record, name, is_optional) for record in sample], tree
+        if is_optional and len(path) > 1 and all(value is None for value in values):
+            raise BadRecordError("it may be a name or a path")
         for step in path[:-1]:
             branch = branch.setdefault(step, {})
             if not isinstance(branch, dict):
@@ -203,6 +243,8 @@ def _schema(records: Iterable[dict[str, Any]], names: Iterable[str]) -> tuple[li
             branch[path[-1]] = pa.list_(_type_of(item for value in lists for item in value))
         else:
             branch[path[-1]] = _type_of(values)
+        if is_optional and name not in columns.textual and (kinds := set(map(type, values))) & {bool, Fraction}:
+            branch[path[-1]] = pa.bool_() if bool in kinds else pa.float64()
     return paths, pa.schema(_struct(tree))
 
 

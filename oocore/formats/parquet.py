@@ -73,11 +73,17 @@ class Parquet:
                     ".".join(path): _sample(file, path, kind) for path, kind in own if not pa.types.is_struct(kind)
                 }
                 columns = columns._replace(text=(guess_column(sample, columns.id, first.name),))
-        present = [".".join(path) for path, _ in fields]
-        present += [name for name in partition_values(first) if name not in present]
+        present = cls.names_in(first)
         for name in columns.names:
             find_column(name, present, first.name)
-        return cls(columns)
+        strings = {loosely(".".join(path)) for path, kind in fields if columnar.holds_text(kind)}
+        return cls(columns._replace(textual=frozenset(name for name in columns.kept if loosely(name) in strings)))
+
+    @staticmethod
+    def names_in(first: Source) -> list[str]:
+        with opened_parquet(first) as file:
+            present = [".".join(path) for path, _ in _fields(file.schema_arrow)]
+        return present + [name for name in partition_values(first) if name not in present]
 
     def spans(self, source: Source, size: int, mapper: object, doubts: Doubts) -> list[RowGroups]:
         if _SWELLING * source.size <= size:

@@ -29,6 +29,8 @@ class Record(NamedTuple):
     fields: Sequence[bytes]
     id: str = ""
     skipped: bool = False
+    cells: Sequence[str] = ()
+    """These are the values of the kept columns, as text. If there are none, all are missing."""
 
 
 class Texts(NamedTuple):
@@ -38,6 +40,7 @@ class Texts(NamedTuple):
     ends: Array
     """Each record has one spare byte, just before its end."""
     ids: Strings | None
+    cells: Sequence[Strings] = ()
 
 
 class TokenLists(NamedTuple):
@@ -48,6 +51,7 @@ class TokenLists(NamedTuple):
     ends: Array
     """These count tokens, not bytes."""
     ids: Strings | None
+    cells: Sequence[Strings] = ()
 
 
 Batch = Texts | TokenLists
@@ -64,17 +68,22 @@ class Columns(NamedTuple):
     parse_lists: bool = False
     one_by_one: bool = False
     """Whether each field must become a Python object, so that batches will not do."""
+    kept: tuple[str, ...] = ()
+    textual: frozenset[str] = frozenset()
+    """The file gives these kept columns as strings, so that they are not taken for numbers."""
+    keeps_text: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.text if self.id is None else (*self.text, self.id)
+        return (*self.text, *self.kept, *([] if self.id is None else [self.id]))
 
     def record(self, values: Sequence[Any]) -> Record:
         """From a value for each of the names."""
-        fields = values if self.id is None else values[:-1]
+        stop = len(values) - (self.id is not None)
+        fields, cells = values[: stop - len(self.kept)], list(map(as_cell, values[stop - len(self.kept) : stop]))
         if self.parse_lists:
             fields = [_parsed_list(value) if isinstance(value, str) else value for value in fields]
-        return Record([as_field(value) for value in fields], "" if self.id is None else as_id(values[-1]))
+        return Record([as_field(value) for value in fields], "" if self.id is None else as_id(values[-1]), False, cells)
 
     def refuse(self, fault: Exception, where: Callable[[], str] | str, id: Any = None) -> Record:
         """Raise, unless bad records are to be skipped."""
@@ -105,9 +114,13 @@ def _parsed_item(item: str) -> str | None:
     return str(json.loads(item) if item[0] == '"' and re.search(r"\\[/u]", item) else ast.literal_eval(item))
 
 
-def _is_null(value: Any) -> bool:
+def is_null(value: Any) -> bool:
     pandas = sys.modules.get("pandas")
-    return value is None or (isinstance(value, float) and value != value) or bool(pandas and value is pandas.NA)
+    return (
+        value is None
+        or (isinstance(value, float) and value != value)
+        or bool(pandas and (value is pandas.NA or value is pandas.NaT))
+    )
 
 
 def _encoded(text: str) -> bytes:
@@ -122,7 +135,7 @@ def as_field(value: Any) -> bytes:
         return _encoded(value)
     if isinstance(value, list | tuple | np.ndarray):
         return as_tokens(value.tolist() if isinstance(value, np.ndarray) else value)
-    if _is_null(value):
+    if is_null(value):
         return b""
     return _encoded(_as_text(value, Real, "it is neither text nor a list of tokens"))
 
@@ -144,8 +157,7 @@ def as_tokens(elements: Iterable[Any]) -> Tokens:
     """Null and empty elements are no tokens."""
     complaint = "a token must be text or a whole number"
     words = [
-        word if type(word) is str else "" if _is_null(word) else _as_text(word, Integral, complaint)
-        for word in elements
+        word if type(word) is str else "" if is_null(word) else _as_text(word, Integral, complaint) for word in elements
     ]
     words = [word for word in words if word]
     data = _encoded("\0".join([*words, ""]))
@@ -155,10 +167,14 @@ def as_tokens(elements: Iterable[Any]) -> Tokens:
 
 
 def as_id(value: Any) -> str:
-    text = (
-        "" if _is_null(value) else value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    )
+    text = "" if is_null(value) else value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def as_cell(value: Any) -> str:
+    """A kept value as text. A list or an object becomes JSON."""
+    is_json = isinstance(value, bool | list | dict)
+    return as_id(json.dumps(value, ensure_ascii=False, default=str) if is_json else value)
 
 
 def loosely(name: str) -> str:

@@ -1,22 +1,29 @@
 """Per-document results as Zarr, Parquet or CSV, written in order as they arrive."""
 
-import csv
-import io
-import re
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
-from oocore.errors import OptionError
-from oocore.formats.outputs import new_output
-from oocore.formats.sources import extension_of
+from oocore.errors import OptionError, excerpt, warn
+from oocore.formats.table_files import is_table, table_writer
 from oocore.store.location import Location
+from oocore.store.metadata import Metadata
 from oocore.store.staging import new_store
 from oocore.store.strings import TEXT
 from oocore.store.writing import Written
 from oocore_kernels.arrays import Array
+
+
+class Results(NamedTuple):
+    """What is known of the results before any has arrived."""
+
+    name: str
+    """A column stands for this."""
+    shape: tuple[int, int]
+    with_ids: bool
+    metadata: Metadata
 
 
 class Rows(NamedTuple):
@@ -25,27 +32,22 @@ class Rows(NamedTuple):
     tokens: Array  # those that the model knows
     values: Array
 
-    def labels(self) -> Array:
-        return np.arange(self.first, self.first + len(self.values)) if self.ids is None else self.ids
-
 
 Write = Callable[[Rows], None]
 
 
-def result_writer(
-    target: Location, name: str, shape: tuple[int, int], with_ids: bool, force: bool
-) -> AbstractContextManager[Write]:
-    """The format goes by the target's extension. `name` is what a column stands for."""
-    extension, columns = extension_of(target.name)[1:], [f"{name}_{number}" for number in range(shape[1])]
+def result_writer(target: Location, results: Results, force: bool) -> AbstractContextManager[Write]:
+    """The format goes by the target's extension."""
     if target.name.lower().endswith(".zarr"):
-        return _zarr(target, shape, with_ids, force)
-    if extension not in ("csv", "parquet"):
+        return _zarr(target, results, force)
+    if not is_table(target):
         raise OptionError(f"{target}: the output's name must end in .zarr, .parquet or .csv.")
-    return (_csv if extension == "csv" else _parquet)(target, ["id", "tokens", *columns], force)
+    return _table(target, results, force)
 
 
 @contextmanager
-def _zarr(target: Location, shape: tuple[int, int], with_ids: bool, force: bool) -> Iterator[Write]:
+def _zarr(target: Location, results: Results, force: bool) -> Iterator[Write]:
+    _, shape, with_ids, metadata = results
     with new_store(target, "documents", force) as new:
         writers = {
             "values": new.draft.array("values", shape, np.float32),
@@ -60,44 +62,33 @@ def _zarr(target: Location, shape: tuple[int, int], with_ids: bool, force: bool)
                 pieces[name].append(writer.write(rows.first, getattr(rows, name)))
 
         yield write
-        new.commit({name: writer.finish(pieces[name]) for name, writer in writers.items()}, {})
-
-
-def _spreadsheet_text(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
-    return "'" + text if re.match(r"[=+\-@\t\r]", text) and not re.fullmatch(r"[+-][\d.]*", text) else text
+        arrays = {name: writer.finish(pieces[name]) for name, writer in writers.items()}
+        new.commit(arrays | new.draft.write(metadata.arrays), metadata.details)
 
 
 @contextmanager
-def _csv(target: Location, header: list[str], force: bool) -> Iterator[Write]:
-    numbers = ",%.15g" + ",%.7g" * (len(header) - 2) + "\n"
-
-    def cell(label: object) -> str:
-        csv.writer(buffer := io.StringIO()).writerow([_spreadsheet_text(str(label))])
-        return buffer.getvalue()[:-2]
-
-    with new_output(target, force) as file:
+def _table(target: Location, results: Results, force: bool) -> Iterator[Write]:
+    metadata = results.metadata
+    with table_writer(target, _header(results), force) as write_columns:
 
         def write(rows: Rows) -> None:
-            records = zip(rows.labels().tolist(), rows.tokens.tolist(), rows.values.tolist(), strict=True)
-            file.write("".join(cell(label) + numbers % (tokens, *values) for label, tokens, values in records).encode())
+            start, stop = rows.first, rows.first + len(rows.values)
+            kept = [metadata.column(name, start, stop) for name in metadata]
+            kept += [np.array(metadata.texts(start, stop), TEXT)] if metadata.has_text else []
+            write_columns(
+                [np.arange(start, stop) if rows.ids is None else rows.ids, rows.tokens, *rows.values.T, *kept]
+            )
 
-        file.write((",".join(header) + "\n").encode())
         yield write
 
 
-@contextmanager
-def _parquet(target: Location, header: list[str], force: bool) -> Iterator[Write]:
-    import pyarrow as arrow  # It is slow to import.
-    from pyarrow import parquet
-
-    with new_output(target, force, is_parquet=True) as file, ExitStack() as stack:
-        writer = None
-
-        def write(rows: Rows) -> None:
-            nonlocal writer
-            table = arrow.table([rows.labels().tolist(), rows.tokens, *np.ascontiguousarray(rows.values.T)], header)
-            writer = writer or stack.enter_context(parquet.ParquetWriter(file, table.schema, use_dictionary=False))
-            writer.write_table(table)
-
-        yield write
+def _header(results: Results) -> list[str]:
+    own = ["id", "tokens", *(f"{results.name}_{number}" for number in range(results.shape[1]))]
+    last, kept = ["text"] if results.metadata.has_text else [], list(results.metadata)
+    for place, name in enumerate(kept):
+        if name in own or name in last:
+            while name in kept or name in own:
+                name = f"kept_{name}"
+            warn(f"The column {excerpt(kept[place])} is written as {excerpt(name)}, because its name is taken.")
+            kept[place] = name
+    return [*own, *kept, *last]

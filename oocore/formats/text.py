@@ -121,8 +121,10 @@ class Text:
             doubt = Doubt.MIXED_LINE_ENDS if self.returns_end_lines else Doubt.STRAY_RETURNS
             doubts.note(doubt, partial(self.place, offset), times=returns)
 
-    def pieces(self, boundary: Boundary, doubts: Doubts | None = None, keep_returns: bool = False) -> Iterator[Piece]:
-        """The file's last line gets an end if it lacks one.
+    def pieces(
+        self, boundary: Boundary, doubts: Doubts | None = None, keep_returns: bool = False, add_ending: bool = True
+    ) -> Iterator[Piece]:
+        """With `add_ending`, the file's last line gets an end if it lacks one.
 
         A carriage return that stands alone becomes a line feed or a space, unless it is to be kept.
         """
@@ -140,7 +142,7 @@ class Text:
         for offset, data, is_final in self._cut_chunks(chunks, offset, boundary):  # noqa: B020
             if data:
                 ended = data[-1] == ord("\n") or (data[-1] == ord("\r") and returns_end_lines)
-            ending = b"\n" if is_final and last and not ended else b""
+            ending = b"\n" if add_ending and is_final and last and not ended else b""
             if not keep_returns and b"\r" in data and (lone := _LONE_RETURN.search(data + ending)):
                 feeds, (data, returns) = b"\n" in data, _LONE_RETURN.subn(b"\n" if returns_end_lines else b" ", data)
                 if doubts is not None:

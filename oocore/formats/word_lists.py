@@ -1,13 +1,15 @@
-"""Files of one word a line, and the built-in stop words."""
+"""Lists of stop words and of connectors: those of languages, and those in files."""
 
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
+from stop_words import AVAILABLE_LANGUAGES, get_stop_words
 
 from oocore.errors import MissingFileError, OocoreError, excerpt, warn
 from oocore.formats import word_tables
@@ -25,6 +27,11 @@ _QUOTED = r"""(?P<mark>['"])(?P<quoted>\S+?)(?P=mark)(?=[\s,;]|$)"""
 _ITEM = re.compile(rf"{_QUOTED}|(?:[^\s,;]|(?<=\d),(?=\d{{3}}\b))+")
 """A comma parts two words, except in a number such as 1,000."""
 
+LANGUAGES = ("english", *sorted(set(AVAILABLE_LANGUAGES) - {"english"}))
+"""English comes first, so that it wins a tie."""
+_WORDS_FOR_LANGUAGE, _LEAST_COVER = 2000, 0.05
+
+_CONNECTORS = "a an and at by for from in of on or the to with without"
 _ENGLISH = """
     a an the this that these those each every either neither both all any some no none such another other others
     much many more most few fewer less least several enough own same
@@ -52,16 +59,54 @@ def _folded(word: str) -> str:
     return word.lower() if word.isascii() else unicodedata.normalize("NFC", word.lower()).replace("’", "'")
 
 
+@cache
+def language_list(language: str) -> frozenset[str]:
+    """English is oocore's own list, which is shorter than the package's and never changes."""
+    return frozenset(map(_folded, _ENGLISH.split() if language == "english" else get_stop_words(language)))
+
+
 def stop_words(
     choice: PathLike | Collection[str], options: Mapping[str, Any] | None, encoding: str | None = None
 ) -> frozenset[str]:
-    """`none`, `english`, the words of a file, or the words given. A file may be in UTF-8 or in the input's encoding."""
+    """The words given, or those of `none`, a language, a file, or several of these joined by plus signs."""
     if not isinstance(choice, str | os.PathLike):
-        return frozenset(_folded(str(word)) for word in choice)
+        words = frozenset(_folded(str(word)) for word in choice)
+        if words and words <= set(LANGUAGES):
+            warn(f"A list is taken as the words themselves. For those languages, pass {'+'.join(sorted(words))!r}.")
+        return words
     if choice in ("none", "english"):
-        return frozenset(_ENGLISH.split() if choice == "english" else ())
+        return language_list("english") if choice == "english" else frozenset()
+    if (file := Location.of(choice, options)).exists() and not (choice in LANGUAGES and file.is_folder()):
+        if not (listed := _words_in(file, encoding)):
+            raise OocoreError(f"{file} has no stop words. For none, pass --stop-words none.")
+        return frozenset(map(_folded, listed))
+    if choice in LANGUAGES:
+        return language_list(str(choice))
+    for cut in re.finditer(r"(?<=.)\+(?=.)", choice) if isinstance(choice, str) else ():
+        head, rest = cut.string[: cut.start()], cut.string[cut.end() :]
+        if head in ("none", *LANGUAGES) or Location.of(head, options).exists():  # A file's name may have a plus too.
+            return stop_words(head, options, encoding) | stop_words(rest, options, encoding)
+    raise MissingFileError(
+        f"--stop-words takes none, a language or a file of words, and there is no file {file}. "
+        f"The languages: {', '.join(LANGUAGES)}."
+    )
+
+
+def connector_words(choice: PathLike | Collection[str], options: Mapping[str, Any] | None) -> list[str]:
+    """Unlike stop words, they match only as they are spelled."""
+    if not isinstance(choice, str | os.PathLike):
+        return sorted(set(map(str, choice)))
+    if choice in ("none", "english"):
+        return sorted(_CONNECTORS.split() if choice == "english" else ())
     if not (file := Location.of(choice, options)).exists():
-        raise MissingFileError(f"--stop-words takes none, english or a file of words, and there is no file {file}.")
+        raise MissingFileError(f"--connectors takes none, english or a file of words, and there is no file {file}.")
+    if not (listed := _words_in(file, None)):
+        raise OocoreError(f"{file} has no words. For none, pass --connectors none.")
+    return sorted(set(listed))
+
+
+def _words_in(file: Location, encoding: str | None) -> list[str]:
+    """A file may be in UTF-8 or in the input's encoding."""
     source = Source.of(file)
     try:
         lines = _lines(Text(source))
@@ -69,9 +114,22 @@ def stop_words(
         if encoding is None:
             raise
         lines = _lines(Text(source, checked_encoding(encoding)))
-    if not (words := _listed_words(lines, source)):
-        raise OocoreError(f"{file} has no stop words. For none, pass --stop-words none.")
-    return frozenset(map(_folded, words))
+    return _listed_words(lines, source)
+
+
+def language_of(words: Sequence[str], counts: Array) -> str | None:
+    """The language whose stop list covers most of the tokens, unless none covers enough to tell.
+
+    Lists have single letters and digits too, which say nothing, since ids are often those.
+    """
+    common = np.argsort(-counts, kind="stable")[:_WORDS_FOR_LANGUAGE].tolist()
+    telling = [(_folded(words[word]), counts[word]) for word in common if len(words[word].encode()) > 1]
+    covered = {
+        language: [count for word, count in telling if word in language_list(language) and not word.isdigit()]
+        for language in LANGUAGES
+    }
+    best = max(LANGUAGES, key=lambda language: sum(covered[language]))
+    return best if len(covered[best]) > 1 and sum(covered[best]) >= _LEAST_COVER * counts.sum() else None
 
 
 def _lines(text: Text) -> list[str]:

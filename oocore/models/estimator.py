@@ -1,55 +1,54 @@
-"""What all models have in common as scikit-learn estimators."""
+"""What all models have in common: a vocabulary with its recipe, a run that trains them, and a store."""
 
-import copy
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
 from functools import cached_property, partial
-from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from oocore.cluster.session import Session
+from oocore.convert.documents import convert_documents
+from oocore.convert.in_process import TextReader
 from oocore.corpus.core import Corpus
-from oocore.errors import MissingFileError, NotFittedError, OocoreError, OptionError, redacted, warn
-from oocore.models.inference import Inference
-from oocore.options import PathLike, Training, values
+from oocore.errors import InputError, MissingFileError, OocoreError, OptionError, warn
+from oocore.models import search, texts
+from oocore.models.conventions import Conventions
+from oocore.models.inference import Encoder, Inference, encode_texts
+from oocore.models.matching import match
+from oocore.options import PathLike, Work, plain, values
 from oocore.pages import notebook_view
 from oocore.store.arrays import StoredArray
 from oocore.store.location import Location
+from oocore.store.recipe import Recipe
 from oocore.store.root import Store
 from oocore.store.staging import NewStore, new_store
 from oocore.store.strings import TEXT
+from oocore.training.algorithm import Algorithm
 from oocore.training.devices import CpuOnly, KernelSettings
 from oocore.training.identity import Identity, Input, Options
 from oocore.training.run import Run, Trained, open_run
 from oocore_kernels.arrays import Array
 
+Value = TypeVar("Value")
+
 _PROVENANCE = ("model", "corpus", "options", "inputs", "picked")
 """These attributes of a store say how its model was made. oocore 0.1.0 wrote no `inputs`."""
 
 
-def _plain(value: Any) -> Any:
-    """An option's value as JSON has it."""
-    if value is None or isinstance(value, bool):
-        return value
-    if isinstance(value, str | os.PathLike):
-        return redacted(os.fspath(value))
-    if isinstance(value, np.bool_):
-        return bool(value)
-    if isinstance(value, Real):
-        return int(value) if isinstance(value, Integral) else float(value)
-    if isinstance(value, Collection) and not hasattr(value, "vectors"):
-        return sorted(map(str, value))
-    return f"<{type(value).__name__}>"
+def recipe_of(earlier: Any) -> dict[str, Any]:
+    """The option that has text converted as an earlier model's was. A Python tokenizer is not stored, so it cannot."""
+    is_repeatable = isinstance(earlier, Estimator) and (earlier.tokenizer_ or {}).get("name") != "python"
+    return {"recipe_from": earlier} if is_repeatable else {}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Estimator(Training, ABC):
-    """A subclass's `fit` trains an `Algorithm` within `_open_run`, and passes the result to `_take_run`."""
+class Estimator(Conventions, ABC):
+    """A subclass's `fit` opens a run with `_open_run`, and passes its `Algorithm` to `_train`."""
 
     _FORMAT: ClassVar[str]
     """This is the name of the model's entry in `oocore.kinds`."""
@@ -64,25 +63,9 @@ class Estimator(Training, ABC):
             self.history_: list[dict[str, float]]
             self.device_: str
             self.tokenizer_: dict[str, Any] | None
+            self.recipe_: Recipe
             self._provenance: dict[str, Any]
-
-    else:
-
-        def __getattr__(self, name: str) -> Any:
-            if (
-                "history_" not in vars(self)
-                and not name.startswith("__")
-                and (name.endswith("_") or name.startswith("_"))
-            ):
-                raise NotFittedError(f"This {type(self).__name__} is not trained yet. Call fit, or oocore.load_model.")
-            return super().__getattribute__(name)
-
-    def __repr__(self) -> str:
-        changed = (option.name for option in fields(self) if getattr(self, option.name) is not option.default)
-        shown = [
-            name for name in changed if name != "storage_options" and getattr(self, name) != getattr(type(self), name)
-        ]
-        return redacted(f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})")
+            self._tables: dict[str, Any]
 
     def _repr_html_(self) -> str:
         if not self.__sklearn_is_fitted__():
@@ -95,55 +78,76 @@ class Estimator(Training, ABC):
         """A few lines of what was learned, for a notebook."""
         return {}
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return values(self, type(self))
-
-    def set_params(self, **params: Any) -> Self:
-        if unknown := set(params) - set(self.get_params()):
-            raise OptionError(f"{type(self).__name__} has no option {min(unknown)!r}.")
-        vars(self).update(params)
-        return self
-
-    def __sklearn_clone__(self) -> Self:
-        """An untrained estimator with the same options. It shares the client, and a pretrained model stays trained."""
-        return type(self)(**self.get_params())
-
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle may outlive the cluster, so it has no client."""
-        return vars(self) | {"client": None}
+        return super().__getstate__() | ({"_tables": {}} if self.__sklearn_is_fitted__() else {})
 
-    def __copy__(self) -> Self:
-        return self._with_state(vars(self))
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self._with_state(copy.deepcopy(self.__getstate__(), memo) | {"client": self.client})
-
-    def _with_state(self, state: dict[str, Any]) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(state)
-        return twin
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "history_" in vars(self)
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
-
-        return Tags(None, TargetTags(False), TransformerTags([]), input_tags=InputTags(sparse=True, positive_only=True))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle of oocore 0.1.0 lacks some attributes."""
+        added = {"recipe_": Recipe(state["tokenizer_"]), "_tables": {}} if "history_" in state else {}
+        vars(self).update(added | state)
 
     @abstractmethod
     def fit(self, X: Any, y: Any = None) -> Self: ...
 
     def transform(self, X: Any) -> Any:
-        """A row for each document of a corpus, as a Dask array: its topics, or the mean of its words' vectors."""
+        """A row for each document: its topics, or the mean of its words' vectors.
+
+        A list of strings or of token lists gives NumPy, in this process. A corpus or its path gives a Dask array.
+        """
+        if isinstance(documents := texts.listed(X), list):
+            return self._as_output(encode_texts(self._encoder(), self._reader(), documents), X)
         return self._inference(self._corpus(X)).lazy()
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        return self.fit(X).transform(X)
+        source = X if hasattr(X, "__len__") else texts.listed(X)
+        return self.fit(source).transform(source)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        encoder = self._encoder()
+        return np.array([f"{encoder.name}_{number}" for number in range(encoder.width)], object)
+
+    def tokenize(self, documents: Any) -> list[list[str]]:
+        """Each text as the model sees it: with its phrases joined, and without the words that the model lacks."""
+        if not isinstance(documents := texts.listed(documents), list):
+            raise InputError("tokenize takes a list of texts. Put a single one in brackets.")
+        indptr, ids = (array.tolist() for array in self._reader().read(documents))
+        return [[self.words_[word] for word in ids[start:stop]] for start, stop in pairwise(indptr)]
 
     def infer(self, X: Any, path: PathLike, *, force: bool = False) -> None:
-        """Write those rows, with the documents' ids and token counts, to a .zarr, .parquet or .csv path."""
-        self._inference(self._corpus(X)).write(Location.of(path, self.storage_options), self, force)
+        """Write `transform`'s rows to a .zarr, .parquet or .csv path, with ids, token counts and all that was kept."""
+        corpus = self._corpus(X, vocab_from=self)
+        self._inference(corpus).write(Location.of(path, self.storage_options), self, force)
+
+    def similar_documents(self, query: Any, topn: int = 10, *, corpus: Any = None) -> list[tuple[int | str, float]]:
+        """The documents nearest by cosine to a text, to a list of tokens, or to the document of some number.
+
+        They are the training documents, or those of `corpus`. Each is given as its id (or else its number) and its
+        similarity.
+        """
+        documents = self._documents_to_search(corpus)
+        return [(documents.name(row), score) for row, score in self._search(documents, query, topn)]
+
+    def _search(self, documents: search.Searchable, query: Any, topn: int) -> list[tuple[int, float]]:
+        if isinstance(query, int | np.integer) and not isinstance(query, bool):
+            return search.near_document(documents, int(query), topn, self.threads)
+        if not self.tokenize([query])[0]:
+            raise InputError("No word of the query is in the model's vocabulary.")
+        return search.nearest(documents, encode_texts(self._encoder(), self._reader(), [query])[0], topn, self.threads)
+
+    def _documents_to_search(self, corpus: Any) -> search.Searchable:
+        found = self._training_corpus() if corpus is None else self._corpus(corpus, vocab_from=self)
+        if found is None:
+            raise OocoreError("The training corpus is not at hand. Say which documents to search, with --corpus.")
+        return search.InferredDocuments(self._inference(found))
+
+    def _training_corpus(self) -> Corpus | None:
+        """A model's stored path is followed only on a disk, so that using a model makes no request."""
+        origin = self._provenance["corpus"]
+        with suppress(OocoreError):
+            if Location.of(origin["path"]).local:
+                found = self._corpus(origin["path"])
+                return found if found.fingerprint == origin["fingerprint"] else None
+        return None
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
         """Write the model as a Zarr store, which `oocore.load_model` reads."""
@@ -151,9 +155,10 @@ class Estimator(Training, ABC):
             self._save_into(new)
 
     def _save_into(self, new: NewStore) -> None:
-        arrays = {"words": np.array(self.words_, TEXT), "word_counts": self.word_counts_} | self._arrays()
+        arrays = {"words": np.array(self.words_, TEXT), "word_counts": self.word_counts_, **self.recipe_.arrays}
         learned = {"history": self.history_, "device": self.device_, "tokenizer": self.tokenizer_}
-        new.commit(new.draft.write(arrays), self._provenance | learned)
+        details = self._provenance | learned | self.recipe_.details | self._details()
+        new.commit(new.draft.write(arrays | self._arrays()), details)
 
     @classmethod
     def _load(cls, store: Store) -> Self:
@@ -163,28 +168,54 @@ class Estimator(Training, ABC):
         model.word_counts_ = store.arrays["word_counts"].read_whole()
         model._provenance = {name: attributes[name] for name in _PROVENANCE if name in attributes}
         model.history_, model.device_ = attributes["history"], attributes["device"]
-        model.tokenizer_ = attributes["tokenizer"]
-        model._take_arrays(store.arrays)
+        model.tokenizer_, model.recipe_, model._tables = attributes["tokenizer"], Recipe.of(store).in_memory(), {}
+        model._take_store(store)
         return model
 
     @abstractmethod
-    def _inference(self, corpus: Corpus) -> Inference:
-        """How the model gives each of the corpus's documents a row of numbers."""
+    def _encoder(self) -> Encoder:
+        """How the model gives each document a row of numbers."""
 
     @abstractmethod
     def _arrays(self) -> dict[str, Array | StoredArray]:
-        """The arrays to save, beside `words` and `word_counts`."""
+        """The arrays to save, beside `words`, `word_counts` and the recipe's."""
+
+    def _details(self) -> dict[str, Any]:
+        """Any attributes to save with them."""
+        return {}
 
     @abstractmethod
-    def _take_arrays(self, arrays: dict[str, StoredArray]) -> None:
-        """Take back what `_arrays` saved."""
+    def _take_store(self, store: Store) -> None:
+        """Take back what `_arrays` and `_details` saved."""
 
-    def _corpus(self, source: Any) -> Corpus:
+    def _prepared(self, name: str, prepare: Callable[[], Value]) -> Value:
+        """A table that queries share, made when it is first needed. Threads that race make equal ones."""
+        if name not in self._tables:
+            self._tables[name] = prepare()
+        return self._tables[name]  # type: ignore[no-any-return]
+
+    def _reader(self) -> TextReader:
+        return self._prepared("reader", lambda: TextReader(self.recipe_, self.words_))
+
+    def _inference(self, corpus: Corpus) -> Inference:
+        return Inference(self._encoder(), corpus._store, match(corpus, self))
+
+    def _corpus(self, source: Any, **conversion: Any) -> Corpus:
+        """The corpus itself, the one at a path, or a temporary one that holds some texts."""
         if isinstance(source, str | os.PathLike):
             return Corpus(Location.of(source, self.storage_options))
-        if not isinstance(source, Corpus):
-            raise OocoreError(f"Expected a corpus, not {type(source).__name__}. oocore.convert_documents makes one.")
-        return source
+        if isinstance(source, Corpus):
+            return source
+        if not isinstance(documents := texts.listed(source), list):
+            hint = "oocore.convert_documents makes a corpus."
+            raise InputError(f"Expected a corpus or a list of texts, not {type(source).__name__}. {hint}")
+        place = Location.temporary() / "texts"
+        convert_documents(documents, place.url, **{"min_count": 1} | conversion | values(self, Work))
+        return Corpus(place)
+
+    def _conversion_for_fit(self) -> dict[str, Any]:
+        """The options with which raw text must be converted, if training starts from an earlier model."""
+        return {}
 
     def _kernel_settings(self) -> KernelSettings | CpuOnly:
         """The settings with which a card's self-test must run this model's kernels."""
@@ -194,12 +225,12 @@ class Estimator(Training, ABC):
         """The values that some options stand for. This is `Identity.meaning`."""
         return {}
 
-    def _read_inputs(self, corpus: Corpus) -> list[Input]:
-        """Read the inputs that `fit` would pass to `_open_run`."""
+    def _read_inputs(self, corpus: Corpus, stored: Store) -> list[Input]:
+        """Read the inputs that `fit` would pass to `_open_run`, if it were to resume from this store."""
         return []
 
     def _plain_options(self) -> dict[str, Any]:
-        return {name: _plain(value) for name, value in values(self, self._OPTIONS).items()}
+        return {name: plain(value) for name, value in values(self, self._OPTIONS).items()}
 
     def _identity(self, corpus: Corpus, inputs: Sequence[Input]) -> Identity:
         origin = {
@@ -210,20 +241,42 @@ class Estimator(Training, ABC):
         return Identity(self._FORMAT, origin, self._plain_options(), partial(self._meaning, corpus), inputs)
 
     def _open_run(self, session: Session, corpus: Corpus, inputs: Sequence[Input] = ()) -> AbstractContextManager[Run]:
+        if not (self.callback is None or callable(self.callback)):
+            raise OptionError(f"callback must be a function of a model and a history entry, not {self.callback!r:.60}.")
         return open_run(session, corpus._store, self, self._identity(corpus, inputs), self._kernel_settings())
 
-    def _take_run(self, trained: Trained, corpus: Corpus) -> None:
-        """Forget any earlier fit, and keep what all models record of theirs."""
+    def _train(
+        self, run: Run, algorithm: Algorithm[Any], corpus: Corpus, take: Callable[[Self, Trained], None]
+    ) -> None:
+        """`take` gives a model the attributes of its own kind: this one at the end, and the callback's after epochs."""
+        recipe, callback = corpus.recipe.in_memory(), self.callback
+
+        def fill(model: Self, trained: Trained) -> Self:
+            model._forget()
+            model._provenance, model.history_, model.device_ = trained.provenance, trained.history, trained.device
+            model.tokenizer_, model.recipe_, model._tables = corpus.tokenizer, recipe, {}
+            take(model, trained)
+            return model
+
+        def should_stop(trained: Trained) -> bool:
+            # For as long as the call lasts, the model's queries use the run's cluster rather than start another.
+            lent = values(Work(client=run.session.client, storage_options=self.storage_options), Work)
+            model = fill(self.__sklearn_clone__(), trained).set_params(**lent)
+            answer = callback and callback(model, dict(trained.history[-1]))
+            model.set_params(**values(self, Work))
+            return answer is True or answer is np.True_
+
+        fill(self, run.train(algorithm, should_stop if callback else None))
+
+    def _forget(self) -> None:
         for name in vars(self).keys() - self.get_params().keys():
             if name.endswith("_") or isinstance(getattr(type(self), name, None), cached_property):
                 delattr(self, name)
-        self._provenance, self.history_ = trained.provenance, trained.history
-        self.device_, self.tokenizer_ = trained.device, corpus.tokenizer
 
     def _check_same_run(self, store: Store, corpus: Corpus) -> None:
         """Raise unless a saved model is from the run that `fit` would make on this corpus."""
         try:
-            inputs, unreadable = self._read_inputs(corpus), None
+            inputs, unreadable = self._read_inputs(corpus, store), None
         except MissingFileError as error:  # A finished model does not need its inputs, so they may have been removed.
             inputs, unreadable = [], error
         # A model may have replaced the very one that it started from.

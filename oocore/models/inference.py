@@ -8,17 +8,20 @@ import numpy as np
 
 from oocore.cluster.connecting import connect
 from oocore.cluster.session import Shared
+from oocore.convert.in_process import TextReader
 from oocore.corpus.matrices import lazy_rows
 from oocore.corpus.partitions import as_bags, plan_partitions
-from oocore.formats.results import Rows, result_writer
+from oocore.formats.results import Results, Rows, result_writer
 from oocore.options import Work
-from oocore.store.corpus import Partition, read_documents
+from oocore.store.corpus import Documents, Partition, read_documents
 from oocore.store.location import Location
+from oocore.store.metadata import Metadata
 from oocore.store.root import Store
 from oocore_kernels.arrays import Array
 from oocore_kernels.bags import token_counts
 
 _ENTRIES, _VALUES = 2**19, 2**21
+_TEXTS_AT_ONCE = 2**11
 
 
 class Encoder(ABC):
@@ -35,6 +38,23 @@ class Encoder(ABC):
 def most_documents(width: int) -> int:
     """For a partition whose documents each get this many values."""
     return max(_VALUES // width, 1)
+
+
+def encode_texts(encoder: Encoder, reader: TextReader, documents: list[Any]) -> Array:
+    blocks = []
+    for first in range(0, max(len(documents), 1), _TEXTS_AT_ONCE):
+        indptr, ids = reader.read(documents[first : first + _TEXTS_AT_ONCE], first)
+        # Counting among the words that occur keeps the cost from growing with the vocabulary.
+        used, places = np.unique(ids, return_inverse=True)
+        indptr, words, counts = as_bags(
+            Documents(0, indptr, places.astype(np.int32), None), _up_to(len(used)), len(used)
+        )
+        blocks.append(encoder.encode(indptr, used[words], counts))
+    return np.concatenate(blocks)
+
+
+def _up_to(size: int) -> Array:
+    return np.arange(size, dtype=np.int32)
 
 
 @dataclass(frozen=True)
@@ -58,7 +78,8 @@ class Inference:
     def write(self, target: Location, options: Work, force: bool) -> None:
         documents, partitions = len(self.corpus.arrays["indptr"]) - 1, self.partitions()
         shape, with_ids = (documents, self.encoder.width), "ids" in self.corpus.arrays
-        with result_writer(target, self.encoder.name, shape, with_ids, force) as write, connect(options) as session:
+        layout = Results(self.encoder.name, shape, with_ids, Metadata.of(self.corpus))
+        with result_writer(target, layout, force) as write, connect(options) as session:
             session.check_visible(self.corpus.location)
             with session.progress.bar("Inferring", documents, "documents") as show:
                 results = session.stream(infer_documents, partitions, Shared(self))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oocore.corpus.core import Corpus
-from oocore.errors import OocoreError, warn
+from oocore.errors import InputError, warn
 from oocore_kernels.arrays import Array
 
 
@@ -27,13 +27,21 @@ def rows_for(words: Sequence[str], known: Sequence[str]) -> Array:
     return np.array([places.get(word, -1) for word in words], np.int32)
 
 
-def match(corpus: Corpus, words: Sequence[str], tokenizer: dict[str, Any] | None) -> Array:
-    rows = rows_for(corpus.words, words)
+def match(corpus: Corpus, model: Any) -> Array:
+    """The model's row for each word of the corpus, or -1."""
+    rows = rows_for(corpus.words, model.words_)
     if not corpus.word_counts[rows >= 0].any():
-        raise OocoreError(f"No word of {corpus._store.location} is in the model's vocabulary.")
-    if tokenizer and corpus.tokenizer and _differ(tokenizer, corpus.tokenizer, [words, corpus.words]):
-        warn(f"The corpus was tokenized with {corpus.tokenizer}, but the model's with {tokenizer}. See --vocab-from.")
+        raise InputError(f"No word of {corpus._store.location} is in the model's vocabulary.")
+    compare_recipes(corpus, model, "--vocab-from")
     return rows
+
+
+def compare_recipes(corpus: Corpus, model: Any, remedy: str) -> None:
+    own, given = model.tokenizer_, corpus.tokenizer
+    if own and given and _differ(own, given, [model.words_, corpus.words]):
+        warn(f"The corpus was tokenized with {given}, but the model's with {own}. See {remedy}.")
+    elif corpus.kind == "tokens" and corpus.recipe.phrase_digests != model.recipe_.phrase_digests:
+        warn(f"The corpus does not have the phrases that the model's had. Convert its text with {remedy}.")
 
 
 def _differ(one: dict[str, Any], other: dict[str, Any], vocabularies: list[Sequence[str]]) -> bool:

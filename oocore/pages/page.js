@@ -32,6 +32,11 @@ function bars(rows, onclick) {
   return make("table", { class: "bars" }, rows.map(row));
 }
 
+const gridLine = (y, label) => [
+  make("line", { class: "grid", x1: 56, x2: 545, y1: y, y2: y }),
+  make("text", { x: 50, y: y + 4, "text-anchor": "end" }, label),
+];
+
 function lossChart(points, epochs) {
   const series = [["loss", "training", "var(--main)"], ["holdout_loss", "held out", "var(--second)"]]
     .map(([key, label, colour]) => ({ key, label, colour, points: points.filter((point) => key in point) }))
@@ -42,8 +47,7 @@ function lossChart(points, epochs) {
   const x = scale([0, epochs], 56, 545), y = scale(losses, 185, 25), chart = make("svg", { viewBox: "0 0 560 225", class: "loss" });
   for (let step = 0; step <= 4; step++) {
     const loss = least + ((most - least) * step) / 4;
-    chart.append(make("line", { class: "grid", x1: 56, x2: 545, y1: y(loss), y2: y(loss) }));
-    chart.append(make("text", { x: 50, y: y(loss) + 4, "text-anchor": "end" }, loss.toFixed(3)));
+    chart.append(...gridLine(y(loss), loss.toFixed(3)));
   }
   for (let epoch = 0; epoch <= epochs; epoch += Math.ceil(epochs / 10)) {
     chart.append(make("text", { x: x(epoch), y: 204, "text-anchor": "middle" }, String(epoch)));

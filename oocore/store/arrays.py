@@ -197,3 +197,8 @@ class StoredArray:
             except (OSError, UnicodeError):
                 pass
             raise OocoreError(f"{self.store} was replaced or removed while it was open, or this machine cannot see it.")
+
+
+def nearby(array: Array | StoredArray, start: int, stop: int) -> Array:
+    """`read_nearby`, for an array that may be in memory instead."""
+    return array.read_nearby(start, stop) if isinstance(array, StoredArray) else array[start:stop]

@@ -21,7 +21,7 @@ MOST_COUNT = 1e15
 UNITS = {"tokens": "tokens", "bow": "entries"}
 """What messages call the entries of each kind of corpus."""
 
-_OFFSETS_CHUNK = 2**15
+OFFSETS_CHUNK = 2**15
 _FINGERPRINTED = ("indptr", "indices", "data", "words")
 
 
@@ -94,7 +94,7 @@ class CorpusWriter:
     def create(cls, draft: Draft, documents: int, entries: int, **others: DTypeLike | None) -> Self:
         """`others` gives the types of `data` and `ids`, where the corpus has them."""
         arrays = {
-            "indptr": draft.array("indptr", (documents + 1,), np.int64, _OFFSETS_CHUNK),
+            "indptr": draft.array("indptr", (documents + 1,), np.int64, OFFSETS_CHUNK),
             "indices": draft.array("indices", (entries,), np.int32),
         }
         for name, dtype in others.items():

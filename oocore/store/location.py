@@ -120,6 +120,10 @@ class Location:
             return self.at(folder + slash + name)
         return replace(self, url=os.path.join(os.path.dirname(self.url), name))
 
+    def with_ending(self, ending: str) -> Self:
+        """The sibling whose name is this one's, a dot and `ending`."""
+        return self.sibling(f"{self.name}.{ending}")
+
     @contextmanager
     def access(self) -> Iterator[tuple[Any, str]]:
         """The file system and the path in it. Whatever goes wrong with them is reported under this location's name."""

@@ -15,7 +15,14 @@ from oocore.store.writing import Description
 def versions() -> dict[str, int]:
     """The newest version of each format."""
     models = {name: kind.version for name, kind in KINDS.items()}
-    return {"corpus": 1, "checkpoint": 2, "documents": 1, "table": 1} | models
+    return {"corpus": 2, "checkpoint": 2, "documents": 1, "table": 1} | models
+
+
+def _version_to_write(format: str, details: dict[str, Any]) -> int:
+    """In three formats, version 2 only adds what older releases would misread: phrases, and continued topics."""
+    has_phrases = any(step["step"] == "phrases" for step in details.get("recipe", {}).get("steps", ()))
+    is_plain = format in ("corpus", "word2vec", "lda") and not (has_phrases or details.get("continued"))
+    return 1 if is_plain else versions()[format]
 
 
 def _checksum(attributes: dict[str, Any]) -> str:
@@ -24,7 +31,7 @@ def _checksum(attributes: dict[str, Any]) -> str:
 
 def root_metadata(format: str, arrays: dict[str, Description], details: dict[str, Any], **foreign: Any) -> bytes:
     """The content of the root's marker. `foreign` are attributes for other tools."""
-    own = {"format": format, "version": versions()[format], **details, "arrays": arrays}
+    own = {"format": format, "version": _version_to_write(format, details), **details, "arrays": arrays}
     attributes = {"oocore": own | {"checksum": _checksum(own)}, **foreign}
     return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}, indent=1).encode()
 

@@ -73,6 +73,12 @@ def new_store(target: Location, format: str, force: bool = False) -> Iterator[Ne
         yield NewStore(draft, format, publish)
 
 
+def scratch_store(draft: Draft, name: str, format: str) -> NewStore:
+    """A store among a draft's intermediate files, which goes when they do."""
+    store, scratch = ((draft.scratch / f"{name}-{part}").make_folder() for part in ("store", "scratch"))
+    return NewStore(Draft(store, scratch, draft.confirm), format, (store / MARKER).write)
+
+
 def _local_draft(folder: Location) -> Draft:
     return Draft((folder / "store").make_folder(), (folder / "scratch").make_folder())
 

@@ -24,6 +24,8 @@ from oocore_kernels.arrays import Array
 
 CHUNK_VALUES = 2**18
 """A read decodes whole chunks, and each chunk costs a fixed millisecond: this balances the two."""
+_STRING_VALUES = 8
+"""A string counts as this many values."""
 _JOINS_PER_TASK = 8
 """Scheduling a task takes longer than joining one chunk."""
 
@@ -55,7 +57,7 @@ class ArrayWriter:
 
     def __post_init__(self) -> None:
         kind = np.dtype(self.dtype).kind
-        rows = max(self.chunk_values // (8 if kind == "T" else math.prod(self.shape[1:])), 1)
+        rows = max(self.chunk_values // (_STRING_VALUES if kind == "T" else math.prod(self.shape[1:])), 1)
         # Learned floats hardly compress, so the time is saved.
         compression = [] if self.dtype == np.float32 else [BloscCodec(**COMPRESSION)]
         with self._writing():
@@ -65,7 +67,7 @@ class ArrayWriter:
                     shape=self.shape,
                     chunks=(max(min(rows, self.shape[0]), 1), *self.shape[1:]),
                     dtype=str if kind == "T" else np.dtype(self.dtype),
-                    fill_value={"T": "", "f": math.nan, "i": -1}[kind],
+                    fill_value={"T": "", "f": math.nan, "i": -1, "u": 0}[kind],
                     compressors=[*compression, Crc32cCodec()],
                     config={"write_empty_chunks": True},
                 )
@@ -157,5 +159,12 @@ class Draft(NamedTuple):
     def write(self, arrays: Mapping[str, Array | StoredArray]) -> dict[str, Description]:
         return {name: self._copy(name, values) for name, values in arrays.items()}
 
+    def array_like(self, name: str, source: StoredArray) -> ArrayWriter:
+        """An array with the same chunks, so that a copy has the same digest."""
+        row_values = _STRING_VALUES if source.dtype == TEXT else math.prod(source.shape[1:])
+        return self.array(name, source.shape, source.dtype, source.chunk_rows * row_values)
+
     def _copy(self, name: str, values: Array | StoredArray) -> Description:
+        if isinstance(values, StoredArray):
+            return self.array_like(name, values).fill(values.read)
         return self.array(name, values.shape, values.dtype).fill(lambda start, stop: values[start:stop])

@@ -152,6 +152,15 @@ class Checkpoints:
             _remove(self.folder, self._is_own_file)
 
 
+def state_to_resume(options: Training) -> Store | None:
+    """The newest state in the checkpoint's folder, if `resume` is set. It is not yet known to be of this run."""
+    if not options.resume or options.checkpoint is None:
+        return None
+    folder = Location.of(options.checkpoint, options.storage_options)
+    states = _whole_states(folder) if folder.can_list() else []
+    return open_store(folder / max(states), "checkpoint") if states else None
+
+
 def _number(name: str) -> int:
     return int(name.rpartition("-")[2])
 

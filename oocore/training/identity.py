@@ -83,7 +83,7 @@ class Identity:
         if stored_digest == source.digest:
             return
         self._refuse_changed(source.options, store.attributes["options"], where)
-        option = f"{flag(source.options[0])} {self.options[source.options[0]]!s:.60}"
+        option = f"{flag(source.options[0])} {self.options.get(source.options[0], '')!s:.60}".rstrip()
         if stored_digest is None:
             warn(f"{where} is from oocore 0.1.0, which did not record what {option} held. It must not have changed.")
         else:

@@ -45,7 +45,8 @@ class TrainingLoop(Generic[WorkerType]):
         self._last_look, self._regrouping = time.monotonic(), False
         self.position = checkpoints.position()
 
-    def run(self) -> None:
+    def run(self, should_stop: Callable[[], bool]) -> None:
+        """`should_stop` is asked after each epoch, once the run can no longer go back to before its end."""
         while not self._algorithm.is_finished(self.position.history):
             epoch, began, carried = self.position.epoch, time.monotonic(), self.position.sums.entries
             title = f"Epoch {epoch + 1}/{self._algorithm.plan.epochs}"
@@ -55,6 +56,8 @@ class TrainingLoop(Generic[WorkerType]):
             self._progress.say(f"{title}  {_losses_text(sums)}  {rate}")
             self._save_epoch()
             self._algorithm.after_epoch(epoch)
+            if should_stop():
+                return
             if not self._algorithm.is_finished(self.position.history) and (
                 self._regrouping or self._membership.needs_change(self._replicas.placement, at_checkpoint=True)
             ):

@@ -1,7 +1,7 @@
 """A run: one model's training from its start or its checkpoint to its end, in as many attempts as that takes."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from typing import Any, NamedTuple
@@ -59,13 +59,16 @@ class Run:
         """The model may keep files of its own here. They stay for as long as the run's checkpoint does."""
         self.picked: Mapping[str, Any] = checkpoints.latest.attributes["picked"] if checkpoints.latest else {}
         """If the run resumes, this is what `Algorithm.picked` returned before."""
+        self._should_stop: Callable[[Trained], bool] | None = None
+        self._is_stopped = False
 
     def workers(self) -> list[Worker]:
         """The workers that could train now."""
         return self._membership.choose()
 
-    def train(self, algorithm: Algorithm[WorkerType]) -> Trained:
-        status = "stopped"
+    def train(self, algorithm: Algorithm[WorkerType], should_stop: Callable[[Trained], bool] | None = None) -> Trained:
+        """`should_stop` gets the model after each epoch, without the arrays of `Algorithm.after_training`."""
+        status, self._should_stop = "stopped", should_stop
         if self._checkpoints.latest:
             epochs = f"{self._checkpoints.position().epoch} of {algorithm.plan.epochs} epochs"
             self.session.progress.say(f"Resuming after {epochs}.")
@@ -107,15 +110,23 @@ class Run:
         replicas = Replicas(group, plan.layout.tables, placement, checkpoints.latest)
         timer = CheckpointTimer(checkpoints.interval, first_interval if checkpoints.enabled else math.inf)
         loop = TrainingLoop(algorithm, group, replicas, checkpoints, self._membership, timer)
-        loop.run()
+
+        def so_far(stored: Mapping[str, StoredArray]) -> Trained:
+            if checkpoints.latest:  # On its way from a worker, a large model would swamp the scheduler.
+                tables = {name: checkpoints.latest.arrays[name].read_whole() for name in plan.results}
+            else:
+                tables = replicas.read(plan.results)
+            provenance = checkpoints.identity.details() | {"picked": algorithm.picked(replicas.placement)}
+            return Trained(tables, stored, list(loop.position.history), self.device, provenance)
+
+        def should_stop() -> bool:
+            self._is_stopped = self._should_stop is not None and self._should_stop(so_far({}))
+            return self._is_stopped
+
+        if not self._is_stopped:
+            loop.run(should_stop)
         self.session.hold.expect(0, 0)
-        stored = algorithm.after_training(group)
-        if checkpoints.latest:  # On its way from a worker, a large model would swamp the scheduler.
-            tables = {name: checkpoints.latest.arrays[name].read_whole() for name in plan.results}
-        else:
-            tables = replicas.read(plan.results)
-        provenance = checkpoints.identity.details() | {"picked": algorithm.picked(replicas.placement)}
-        return Trained(tables, stored, loop.position.history, self.device, provenance)
+        return so_far(algorithm.after_training(group))
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 import contextlib
 import dataclasses
-import json
 import os
 import re
 import signal
@@ -16,17 +15,8 @@ from gensim.models import KeyedVectors
 
 import oocore
 from oocore import commands
+from tests.commands.running import answer, invoke
 from tests.samples import CLI, run_cli, theme_of, themed_documents
-
-
-def invoke(*arguments):
-    result = CliRunner().invoke(commands.oocore, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.stderr
-    return result
-
-
-def answer(*arguments):
-    return json.loads(invoke(*arguments, "--json").stdout)
 
 
 @pytest.fixture(scope="module")
@@ -232,4 +222,4 @@ def test_every_command_has_an_example_and_its_flags_have_the_librarys_defaults()
         parsed = commands.training.train.commands[name].make_context(name, ["a", "b", "--quiet"]).params
         defaults = {option.name: option.default for option in dataclasses.fields(kind)}
         assert {key: parsed.get(key, value) for key, value in defaults.items()} == defaults
-        assert set(defaults) - set(parsed) == {"client", "storage_options", "checkpoint", "progress"}
+        assert set(defaults) - set(parsed) == {"client", "storage_options", "checkpoint", "progress", "callback"}

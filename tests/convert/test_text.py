@@ -161,7 +161,7 @@ def test_the_first_bad_line_is_named_whichever_block_it_is_in(convert, monkeypat
         (b"a " + b"x" * 2**23, {}, "longer than the limit"),
         (b"a", {"encoding": "klingon"}, "unknown"),
         (b"a", {"min_count": 0}, "--min-count must be"),
-        (b"a", {"stop_words": "french"}, "no file"),
+        (b"a", {"stop_words": "klingon"}, "no file.*french"),
         *((compress(CLEAN.encode() * 50)[:-6], {}, "cut off") for compress in COMPRESSORS.values()),
         *((compress(b"a") + b"?" + compress(b"b")[1:], {}, "damaged") for compress in COMPRESSORS.values()),
     ],

@@ -72,6 +72,8 @@ def test_every_released_flag_keeps_its_default_its_variable_and_its_choices(rele
         for flag, before in command["flags"].items():
             found = now[name]["flags"][flag]
             assert set(before["words"]) <= set(found["words"]), f"{name} {flag}"
+            if found["multiple"] and not before["multiple"]:  # A flag may come to take several values.
+                before |= {"multiple": True, "default": f"({before['default']},)"}
             assert found | {"words": None} == before | {"words": None}, f"{name} {flag}"
 
 

@@ -66,6 +66,25 @@ def test_the_topics_report_shows_words_shares_coherence_documents_and_loss(page,
     expect(page.locator(".loss polyline")).to_have_count(2)
 
 
+def test_the_topics_report_draws_kept_columns_and_quotes_the_text(page, client, tmp_path):
+    documents = [f"{HOSTILE} Said: {text}" for text in themed_documents(400)]
+    columns = {HOSTILE: [HOSTILE, "b", "c", "d"] * 100, "day": [f"2024-0{1 + row % 4}-01" for row in range(400)]}
+    corpus = oocore.convert_documents(documents, tmp_path / "corpus", columns=columns, keep_text=True, client=client)
+    model = oocore.LDA(topics=4, max_df=0.5, client=client).fit(corpus)
+    oocore.write_report(model, tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator(".card", has_text="By day, each month").locator(".trend")).to_have_count(4)
+    for month, topic in enumerate(model.transform(documents[:4]).argmax(axis=1)):
+        page.locator("tr.link", has=page.locator(f"td:text-is('{topic}')")).click()
+        heights = [
+            float(point.split(",")[1]) for point in page.locator(".trend.chosen").get_attribute("points").split()
+        ]
+        assert heights.index(min(heights)) == month
+        row = page.locator(".breakdown tr", has=page.get_by_text(columns[HOSTILE][month], exact=True))
+        expect(row).to_contain_text(re.compile(r"9\d\.\d%"))
+        expect(page.locator("#documents tr").first).to_contain_text(f"{HOSTILE} Said: ")
+
+
 def test_the_vectors_report_finds_the_models_neighbours(page, corpus, client, tmp_path):
     model = oocore.Word2Vec(dim=16, sample=0, client=client).fit(corpus)
     oocore.write_report(model, tmp_path / "report.html")

@@ -50,6 +50,30 @@ def test_a_topic_model_answers(folder):
     np.testing.assert_allclose(lda.transform(folder / "text").compute(), lda.doc_topic_.compute(), atol=0.01)
 
 
+def test_phrases_kept_columns_and_continued_topics_hold_what_was_written(folder):
+    corpus, vectors, lda = (
+        oocore.open_corpus(folder / "phrases/text"),
+        *(oocore.load_model(folder / "phrases" / name) for name in ("word2vec", "lda")),
+    )
+    assert (texts(corpus)[:3], corpus.text(0)) == ([["new_york", "ship"], [], ["farm", "cow"]], "The New York ship")
+    assert {name: [str(value) for value in values[:2]] for name, values in corpus.columns.items()} == {
+        "day": ["2024-12-31", "NaT"],
+        "time": ["2024-12-31T08:30:00.000000", "NaT"],
+        "page": ["1", "2"],
+        "price": ["0.5", "nan"],
+        "paid": ["True", "False"],
+        "desk": ["sea", ""],
+    }
+    assert vectors.tokenize(["the cow of New York"]) == lda.tokenize(["the cow of New York"]) == [["cow", "new_york"]]
+    assert (lda.words_[-1], lda.topics_by("desk").groups, lda.columns_.texts(0, 1)) == (
+        "sail",
+        ["sea"],
+        ["New York sail"],
+    )
+    np.testing.assert_allclose(lda.transform(["New York sail"]), lda.doc_topic_[:1].compute(), atol=0.01)
+    assert lda.transform(["sail"]).argmax() == lda.transform(["ship"]).argmax() != lda.transform(["cow"]).argmax()
+
+
 TREE = {"dim": 3, "objective": "hierarchical", "sample": 0}
 WARM = {"topics": 2, "epochs": 7, "warm_start": "on", "alpha": "learn", "stop_words": ["hay"]}
 CUT = {"partition_size": 3, "threads": 1, "device": "cpu"}

@@ -6,8 +6,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from oocore_kernels.compiling import primitive
-from oocore_kernels.pointers import INT32, call
+from oocore_kernels.compiling import inline, primitive
+from oocore_kernels.pointers import INT32, Pointer, call
 
 SLACK = 128
 """Bytes that must follow any text given to a scanner, which reads whole groups past the end."""
@@ -51,3 +51,19 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 @primitive
 def count_bits(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@primitive
+def put_eight_bytes(_: Any, text: Any, offset: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], builder.bitcast(builder.gep(args[0], [args[1]]), _INT64.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.void(text, types.intp, types.uint64), emit
+
+
+@inline
+def copy_word(source: Pointer, start: int, length: int, sink: Pointer, at: int) -> None:
+    """It may copy up to sixteen bytes too many, since the count of an exact loop could not be predicted."""
+    for offset in range(0, max(length, 16), 8):
+        put_eight_bytes(sink, at + offset, eight_bytes(source, start + offset))

@@ -10,7 +10,7 @@ from oocore_kernels.arrays import Array
 from oocore_kernels.compiling import inline, kernel
 from oocore_kernels.hashing import random_bits
 from oocore_kernels.pointers import Pointer, advance, pointer, prefetch, stack_array
-from oocore_kernels.scan.bits import SLACK, eight_bytes
+from oocore_kernels.scan.bits import SLACK, copy_word, eight_bytes
 
 _INLINE = 12
 """A word of up to this many bytes lies in its slot, so that finding it costs one cache miss."""
@@ -52,9 +52,10 @@ class Words(NamedTuple):
         return np.stack([self.offsets[:-1], self.offsets[1:] - 1], axis=1)
 
     def take(self, indices: Array) -> "Words":
-        offsets = np.concatenate([[0], np.cumsum(np.diff(self.offsets)[indices])])
+        starts, offsets = self.offsets[:-1].take(indices), np.zeros(len(indices) + 1, np.int64)
+        np.cumsum(self.offsets[1:].take(indices) - starts, out=offsets[1:])
         result = Words(np.zeros(offsets[-1] + SLACK, np.uint8), offsets)
-        _take(self, indices.astype(np.int64, copy=False), result)
+        _take(self.text, starts, result)
         return result
 
     def buckets(self) -> Array:
@@ -73,10 +74,17 @@ class Words(NamedTuple):
 class WordTable:
     """Numbers words in the order of their first appearance."""
 
-    def __init__(self) -> None:
-        self.size = 0
-        self._slots = np.zeros((1024, 2), np.uint64)
-        self._pool = Words(np.zeros(8192, np.uint8), np.zeros(1024, np.int64))
+    def __init__(self, room: int = 0) -> None:
+        """It starts with room for about this many words, and grows as needed."""
+        self.size, slots = 0, 2 ** max(2 * room, 1023).bit_length()
+        self._slots = np.zeros((slots, 2), np.uint64)
+        self._pool = Words(np.zeros(8 * slots, np.uint8), np.zeros(slots // 2 + 1, np.int64))
+
+    @classmethod
+    def of(cls, words: Words) -> Self:
+        table = cls(words.size)
+        table.add(words)
+        return table
 
     @property
     def words(self) -> Words:
@@ -98,8 +106,11 @@ class WordTable:
 
     def find(self, words: Words) -> Array:
         """Each word's number, or -1."""
-        ids = np.empty(words.size, np.int32)
-        _number(self._slots, self._pool, self.size, words.text, words.spans(), ids, False)
+        return self.find_spans(words.text, words.spans())
+
+    def find_spans(self, text: Array, spans: Array) -> Array:
+        ids = np.empty(len(spans), np.int32)
+        _number(self._slots, self._pool, self.size, text, spans, ids, False)
         return ids
 
     def _grow(self, needed: int) -> None:
@@ -174,8 +185,8 @@ def _number(
                 start, length = span[2 * i], span[2 * i + 1] - span[2 * i]
                 if 2 * size >= len(slots) or offsets[size] + length + SLACK >= len(pool.text):
                     return first + i, size
-                for offset in range(length):
-                    pointer(pool.text)[offsets[size] + offset] = text[start + offset]
+                copy_word(text, start, length, pointer(pool.text), offsets[size])
+                pointer(pool.text)[offsets[size] + length] = 0
                 offsets[size + 1] = offsets[size] + length + 1
                 slot[0], slot[1], number = low, high | uint64(size + 1) << _HALF, size
                 size += 1
@@ -194,14 +205,9 @@ def _rehash(old: Array, new: Array) -> None:
 
 
 @kernel
-def _take(words: Words, indices: Array, into: Words) -> None:
-    for i in range(len(indices)):
-        source, sink = (
-            advance(pointer(words.text), words.offsets[indices[i]]),
-            advance(pointer(into.text), into.offsets[i]),
-        )
-        for offset in range(into.offsets[i + 1] - into.offsets[i]):
-            sink[offset] = source[offset]
+def _take(text: Array, starts: Array, into: Words) -> None:
+    for i in range(len(starts)):
+        copy_word(pointer(text), starts[i], into.offsets[i + 1] - into.offsets[i], pointer(into.text), into.offsets[i])
 
 
 @kernel

@@ -53,6 +53,8 @@ def declare_layout(setup: LDASetup) -> Layout:
         tables.append(Table("previous_statistics", words, topics, np.float32, Combine.IDENTICAL))
     # Passes read the topics' means, and variational ones their weights too. One more table is left for the result.
     working_tables = 3 if setup.settings.variational else 2
+    if setup.pretrained is not None:  # An update makes a scaled copy of them.
+        working_tables += 2
     hint = "Lower --topics or --threads, or set --min-df."
     return Layout(tables, setup.size, hint, working_bytes=working_tables * statistics.nbytes)
 

@@ -11,6 +11,7 @@ from oocore.pipelines import paired
 from oocore.store.arrays import StoredArray
 from oocore.store.corpus import Partition
 from oocore.store.location import MARKER, Location
+from oocore.store.metadata import Metadata
 from oocore.store.root import Store, open_store
 from oocore.store.staging import new_store
 from oocore.store.writing import ArrayWriter, Written, finish_all
@@ -24,10 +25,10 @@ from oocore_kernels.arrays import table
 def document_topics(
     group: WorkerGroup[LDAWorker], plan: Plan[LDAWorker], setup: LDASetup, target: Location
 ) -> dict[str, StoredArray]:
-    """The arrays `doc_topic`, `doc_lengths` and any `doc_ids`. They are written to `target`, unless it has them."""
+    """The arrays `doc_topic`, `doc_lengths` and any `doc_ids` and metadata. `target` may have them already."""
     if (target / MARKER).exists():
-        if has_ids_of(setup.corpus, arrays := open_store(target, "documents").arrays):
-            return arrays
+        if has_labels_of(setup.corpus, stored := open_store(target, "documents")):
+            return stored.arrays
         (target / MARKER).remove()
         target.remove()
     documents = len(setup.corpus.arrays["indptr"]) - 1
@@ -43,13 +44,17 @@ def document_topics(
                 entries_done += sum(partition.entries for partition in partitions)
                 update_bar(entries_done, "")
         ids = {"doc_ids": setup.corpus.arrays["ids"]} if "ids" in setup.corpus.arrays else {}
-        new.commit(finish_all(writers, pieces, group.session.map) | new.draft.write(ids), {})
+        metadata = Metadata.of(setup.corpus)
+        copies = new.draft.write({**ids, **metadata.arrays})
+        new.commit(finish_all(writers, pieces, group.session.map) | copies, metadata.details)
     return open_store(target, "documents").arrays
 
 
-def has_ids_of(corpus: Store, documents: Mapping[str, StoredArray]) -> bool:
-    """Whether stored results name their documents as the corpus does. A corpus's fingerprint leaves its ids out."""
-    ids, stored = corpus.arrays.get("ids"), documents.get("doc_ids")
+def has_labels_of(corpus: Store, results: Store) -> bool:
+    """Whether stored results have the corpus's ids and metadata, which its fingerprint leaves out."""
+    if not Metadata.of(corpus).is_same(Metadata.of(results)):
+        return False
+    ids, stored = corpus.arrays.get("ids"), results.arrays.get("doc_ids")
     if ids is None or stored is None:
         return ids is stored
     return all(np.array_equal(ids.read(*span), stored.read(*span)) for span in ids.chunk_ranges())

@@ -4,70 +4,54 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from oocore.cluster.session import Session, Shared
-from oocore.errors import OocoreError
+from oocore.corpus.partitions import as_bags
+from oocore.errors import InputError
 from oocore.models.inference import Inference
+from oocore.models.lda.coherence import Scores, TopPairs
 from oocore.models.lda.encoder import TopicEncoder
-from oocore.store.corpus import Partition
+from oocore.store.corpus import Partition, read_documents
 from oocore_kernels.arrays import Array
 from oocore_kernels.bags import hold_out
 from oocore_kernels.lda import Bags
 
-_EPSILON = 1e-12  # gensim's, so that the scores agree with its
 
-
-def score_partition(partition: Partition, inference: Inference, top: Array) -> tuple[float, float, Array]:
-    """The loss and number of the held-out tokens, and for each topic the documents that have each pair of top words."""
+def score_partition(partition: Partition, inference: Inference, pairs: TopPairs) -> tuple[float, float, Array]:
+    """The loss and the number of the held-out tokens, and the counts of the pairs of top words."""
     assert isinstance(inference.encoder, TopicEncoder)
-    indptr, words, counts = inference.bags(partition)
+    documents = read_documents(inference.corpus, partition)
+    indptr, words, counts = as_bags(documents, inference.rows, inference.encoder.words)
     # A document is split by its content, so that it gets the same score wherever it stands.
     contents = np.diff(np.append(0, np.cumsum((words.astype(np.int64) + 1) ** 3))[indptr])
     hold_out(contents, indptr, words, counts, 0.5, held := np.empty_like(counts))
     _, loss = inference.encoder.fit(Bags(indptr, words, (counts - held).astype(np.float32), held.astype(np.float32)))
-    shape = len(indptr) - 1, inference.encoder.words
-    present = scipy.sparse.csr_array((np.ones(len(words), np.int64), words, indptr), shape).tocsc()
-    return loss, float(held.sum()), np.array([(present[:, chosen].T @ present[:, chosen]).toarray() for chosen in top])
+    return loss, float(held.sum()), pairs.counts_in(documents)
 
 
 def evaluate(session: Session, inference: Inference, top: Array) -> dict[str, Any]:
     """`top` has each topic's top words, the heaviest first."""
-    partitions, loss, tokens, together = inference.partitions(), 0.0, 0.0, np.zeros((*top.shape, top.shape[1]))
-    documents = partitions[-1].stop_document
+    partitions, loss, tokens, together = inference.partitions(), 0.0, 0.0, np.zeros(1, np.int64)
+    documents, pairs = partitions[-1].stop_document, TopPairs.of(top, inference.rows, inference.encoder.words)
     session.check_visible(inference.corpus.location)
     with session.progress.bar("Scoring", documents, "documents") as show:
-        results = session.stream(score_partition, partitions, Shared(inference), Shared(top))
+        results = session.stream(score_partition, partitions, Shared(inference), Shared(pairs))
         for partition, result in zip(partitions, results, strict=True):
             loss, tokens, together = loss + result[0], tokens + result[1], together + result[2]
             show(partition.stop_document, "")
     if not tokens:
-        raise OocoreError(f"{inference.corpus.location} has too few of the model's words to score it.")
-    npmi, umass = _coherences(together / documents)
+        raise InputError(f"{inference.corpus.location} has too few of the model's words to score it.")
+    coherences = pairs.coherences(together)
     return {
         "perplexity": math.exp(loss / tokens),
-        "npmi": _mean(npmi),
-        "umass": _mean(umass),
+        **{name: _mean(scores) for name, scores in coherences.items()},
         "diversity": len(np.unique(top)) / top.size,
         "documents": documents,
         "scored_tokens": tokens,
-        "topic_npmi": npmi,
-        "topic_umass": umass,
+        **{f"topic_{name}": scores for name, scores in coherences.items()},
     }
 
 
-def _mean(scores: list[float | None]) -> float | None:
+def _mean(scores: Scores) -> float | None:
     known = [score for score in scores if score is not None]
     return float(np.mean(known)) if known else None
-
-
-def _coherences(shares: Array) -> tuple[list[float | None], list[float | None]]:
-    """Pairs with a word that the corpus lacks are left out; a topic without any pair has no score."""
-    npmi, umass = [], []
-    for joint in shares:
-        alone = joint.diagonal()
-        later, earlier = np.nonzero(np.tril(np.outer(alone, alone), -1))
-        logs = np.log(joint[later, earlier] + _EPSILON)
-        npmi.append(_mean(((logs - np.log(alone[later] * alone[earlier])) / -logs).clip(-1, 1).tolist()))
-        umass.append(_mean((logs - np.log(alone[earlier])).tolist()))
-    return npmi, umass

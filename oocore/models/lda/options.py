@@ -2,8 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
-from oocore.options import STOP_WORDS, PathLike, Seeded, choice, option
+from oocore.options import MAX_DF, MIN_DF, STOP_WORDS, PathLike, Seeded, choice, option
+
+PERIODS = ("auto", "hour", "day", "week", "month", "quarter", "year")
+TABLES = ("topic-words", "document-topics")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -17,12 +21,18 @@ class LDAOptions(Seeded):
     )
     eta: float | None = option(None, "Prior on a topic's words.  [default: 1/topics]", float, least=1e-6, most=1e6)
     stop_words: PathLike | Collection[str] = option(
-        "auto", "Words to leave out; auto is english for text.", str, **STOP_WORDS
+        "auto",
+        "Words to leave out. auto: the language's list, numbers and single letters. May be repeated.",
+        str,
+        **STOP_WORDS,
     )
-    min_df: float | None = option(None, "Leave out words in fewer documents: a count, or a share below 1.", float)
-    max_df: float | None = option(None, "Leave out words in more documents: a count, or a share up to 1.", float)
+    min_df: float | None = option(None, MIN_DF, float)
+    max_df: float | None = option(None, MAX_DF, float)
     update: str = choice("Update after each pass, or many times within one.", "auto", "batch", "online")
-    warm_start: str = choice("Start each document from the last epoch's weights.", "auto", "on", "off")
+    warm_start: str | bool = choice(
+        "Start each document from the last epoch's weights.", "auto", "on", "off", also=bool
+    )
     iterations: int | str = option("auto", "The most inner iterations for a document.", int, "auto", least=1)
     tolerance: float = option(1e-3, "End them once a smaller share of its tokens changes topic.", float, most=1)
     patience: int | None = option(None, "Stop after this many epochs without a better held-out loss.", int, least=1)
+    pretrained: Any = option(None, "Continue this model's topics on new documents.", str, metavar="MODEL", also=object)

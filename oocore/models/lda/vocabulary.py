@@ -2,55 +2,107 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from oocore.cluster.progress import Progress
+from oocore.convert import word_rules
 from oocore.corpus.core import Corpus
-from oocore.errors import OocoreError, excerpt
-from oocore.formats.word_lists import are_stop_words, stop_words, warn_that_none_match
+from oocore.errors import InputError
+from oocore.formats.word_lists import are_stop_words, language_list, language_of, stop_words, warn_that_none_match
 from oocore.store.root import Store
 from oocore.training.identity import Input, Options, digest
 from oocore_kernels.arrays import Array
 
 _BUILT_IN_LISTS = ("auto", "none", "english")
+_RARE = "words below --min-df"
 _OTHER_WORDS = "other"
 """It stands for the digest of words that are known only to differ from those given."""
 _ROUNDING = 1e-3
 """A word's float32 statistics add up to its count within this share."""
 
 
+class Vocabulary(NamedTuple):
+    words: list[str]
+    counts: Array
+    ids: Array
+    """These are the corpus's ids of the words. A word that only a pretrained model had has -1."""
+    dropped: list[str]
+    rare: list[str]
+    """These were dropped only by `min_df`, so later documents may still bring them in."""
+    picked: dict[str, Any]
+    """If `auto` looked for a language, this has it, or None, under `language`."""
+
+
 def choose_words(
-    corpus: Corpus, options: Options, storage_options: Mapping[str, Any] | None = None, progress: Progress | None = None
-) -> Array:
-    """The ids of the words that `stop_words`, `min_df` and `max_df` leave."""
-    keep = np.ones(corpus.n_words, bool)
-    for reason, unwanted in _unwanted(corpus, options, storage_options).items():
-        if progress and (dropped := unwanted & keep).any():
-            examples = ", ".join(excerpt(corpus.words[word]) for word in np.flatnonzero(dropped)[:3])
-            share = corpus.word_counts[dropped].sum() / corpus.word_counts.sum()
-            progress.say(f"Leaving out {dropped.sum():,} {reason} ({examples}, ...): {share:.0%} of the tokens.")
-        keep &= ~unwanted
+    corpus: Corpus,
+    options: Options,
+    picked: Options | None = None,
+    earlier: Vocabulary | None = None,
+    progress: Progress | None = None,
+) -> Vocabulary:
+    """The words that `stop_words`, `min_df` and `max_df` leave. Any `earlier` words come first, and all stay.
+
+    `picked` is that of a run that is resumed.
+    """
+    if picked is None and earlier is not None:
+        picked = {"language": earlier.picked.get("language")}
+    masks, picked = _stop_masks(corpus, options, picked)
+    if progress and picked == {"language": None}:
+        progress.say("No language's stop list fits these words, so none is used.")
+    masks |= word_rules.by_spread(corpus.document_counts, corpus.n_documents, options)
+    known = earlier or Vocabulary([], corpus.word_counts[:0], np.zeros(0, np.int32), [], [], {})
+    places = {word: place for place, word in enumerate(corpus.words)} if earlier else {}
+    old_ids = np.array([places.get(word, -1) for word in known.words], np.int32)
+    is_new = np.isin(np.arange(corpus.n_words), old_ids, invert=True)
+    if banned := set(known.dropped) - set(known.rare):
+        masks["words that the pretrained model left out"] = np.array([word in banned for word in corpus.words])
+    masks = {reason: mask & is_new for reason, mask in masks.items()}
+    keep = word_rules.left_by(masks, corpus.words, corpus.word_counts, progress)
     if not corpus.word_counts[keep].any():
-        raise OocoreError("The vocabulary is empty: --stop-words, --min-df and --max-df leave no words.")
-    return np.flatnonzero(keep).astype(np.int32)
+        raise InputError("The vocabulary is empty: --stop-words, --min-df and --max-df leave no words.")
+    ids = np.append(old_ids, np.flatnonzero(keep & is_new)).astype(np.int32)
+    counts = np.where(ids >= 0, corpus.word_counts[ids], 0) + np.pad(known.counts, (0, len(ids) - len(old_ids)))
+    others = {reason: mask for reason, mask in masks.items() if reason != _RARE}
+    is_rare = ~keep & word_rules.left_by(others, corpus.words, corpus.word_counts, None)
+
+    def spelled(before: list[str], mask: Array) -> list[str]:
+        return [
+            *(word for word in before if word not in places),
+            *(corpus.words[word] for word in np.flatnonzero(mask)),
+        ]
+
+    words = [*known.words, *spelled([], keep & is_new)]
+    return Vocabulary(words, counts, ids, spelled(known.dropped, ~keep), spelled(known.rare, is_rare), picked)
 
 
-def _unwanted(corpus: Corpus, options: Options, storage_options: Mapping[str, Any] | None) -> dict[str, Array]:
-    """A mask of the corpus's words for each reason to leave some out."""
-    choice, masks = options["stop_words"], {}
-    if is_automatic := isinstance(choice, str) and choice == "auto":
-        choice = "english" if corpus.kind == "tokens" else "none"
-    if stops := stop_words(choice, storage_options):
+def _stop_masks(corpus: Corpus, options: Options, picked: Options | None) -> tuple[dict[str, Array], dict[str, Any]]:
+    masks: dict[str, Array] = {}
+    found: dict[str, Any] = {}
+    choice = options["stop_words"]
+    if isinstance(choice, str) and "auto" in (parts := choice.split("+")):
+        choice = "+".join(part for part in parts if part != "auto") or "none"
+        masks, found = _automatic_masks(corpus, picked) if corpus.kind == "tokens" else ({}, {})
+    if stops := stop_words(choice, options.get("storage_options")):
         masks["stop words"] = are_stop_words(corpus.words, stops)
-        if not is_automatic and not masks["stop words"].any():
+        if not masks["stop words"].any():
             warn_that_none_match(stops)
-    if (least := options["min_df"]) is not None:
-        masks["words below --min-df"] = corpus.document_counts < (least * corpus.n_documents if least < 1 else least)
-    if (most := options["max_df"]) is not None:
-        masks["words above --max-df"] = corpus.document_counts > (most * corpus.n_documents if most <= 1 else most)
-    return masks
+    return masks, found
+
+
+def _automatic_masks(corpus: Corpus, picked: Options | None) -> tuple[dict[str, Array], dict[str, Any]]:
+    if picked is not None and "language" not in picked:  # In oocore 0.1.0, `auto` was the English list alone.
+        return {"English stop words": are_stop_words(corpus.words, language_list("english"))}, {}
+    language = language_of(corpus.words, corpus.word_counts) if picked is None else picked["language"]
+    if language is None:
+        return {}, {"language": None}
+    masks = {
+        f"{language.title()} stop words": are_stop_words(corpus.words, language_list(language)),
+        "numbers": word_rules.are_numbers(corpus.words),
+        "single letters": word_rules.are_single_letters(corpus.words),
+    }
+    return masks, {"language": language}
 
 
 def words_input(corpus: Corpus, word_ids: Array) -> Input:
@@ -62,9 +114,9 @@ def _recover(corpus: Corpus, word_ids: Array, store: Store) -> str | None:
     """Work out the digest of the words of a model or a checkpoint that oocore 0.1.0 wrote."""
     if "word_ids" in store.arrays:
         return digest(store.arrays["word_ids"].read_whole())
-    options = store.attributes["options"]
+    options: Mapping[str, Any] = store.attributes["options"]
     if isinstance(options["stop_words"], list) or options["stop_words"] in _BUILT_IN_LISTS:
-        return digest(choose_words(corpus, options))
+        return digest(choose_words(corpus, options, store.attributes["picked"]).ids)
     # What the file held then is not known, but the statistics may show that it has changed.
     return None if _could_be_of(store, corpus.word_counts[word_ids]) else _OTHER_WORDS
 

@@ -10,6 +10,7 @@ import numpy as np
 from oocore.cluster.account import Sums
 from oocore.corpus.partitions import as_bags
 from oocore.models.lda import prior, start
+from oocore.models.lda.continuing import restored, weakened
 from oocore.models.lda.warm_start import WarmWeights
 from oocore.pipelines import paired
 from oocore.store.corpus import Documents, Partition, read_documents
@@ -20,7 +21,7 @@ from oocore.training.cache import PartitionCache
 from oocore.training.devices import check_card, kernels
 from oocore.training.schedule import Visit
 from oocore.training.worker import Assignment, ModelWorker
-from oocore_kernels.arrays import Array, table
+from oocore_kernels.arrays import Array, as_table, table
 from oocore_kernels.bags import hold_out
 from oocore_kernels.lda import NOTHING_HELD, Bags, PartialSums, Settings, State
 
@@ -28,6 +29,10 @@ _UPDATES_BEFORE_ALPHA = 4
 """Until topics differ, every document looks an even mixture, which would drive the prior up."""
 _FORGETTING = 5.0
 """After this many online updates, the next one drops half of the statistics. Earlier ones drop more."""
+_SOFT_START = 1.0
+"""Variational Bayes hardly ever gives a word to a topic that has no count of it. So earlier topics start with this much
+more of every word, which the first update drops.
+"""
 _TABLES_ON_CARD = 6
 """A card holds the statistics, the means, the weights or the previous statistics, and a launch's sums.
 
@@ -43,11 +48,11 @@ class LDASetup(NamedTuple):
 
     corpus: Store
     word_ids: Array
-    """These are the corpus's ids of the model's words."""
+    """These are the corpus's ids of the model's words, or -1 for those that it does not have."""
     tokens: float
     """The corpus has this many tokens of those words."""
     settings: Settings
-    alpha: float
+    alpha: float | Array
     learn_alpha: bool
     eta: float
     holdout: float
@@ -57,6 +62,8 @@ class LDASetup(NamedTuple):
     warm_weights: WarmWeights | None
     candidates: tuple[Array, Documents]
     """The topics start from some of these documents, which come with their numbers."""
+    pretrained: Array | None = None
+    """Or else they start from these statistics of the first words, which every update keeps."""
 
     @property
     def size(self) -> str:
@@ -69,14 +76,19 @@ class LDASetup(NamedTuple):
     def rows(self) -> Array:
         """The model's row for each word of the corpus, or -1 for one that is left out."""
         rows = np.full(len(self.corpus.arrays["words"]), -1, np.int32)
-        rows[self.word_ids] = np.arange(len(self.word_ids))
+        present = np.flatnonzero(self.word_ids >= 0)
+        rows[self.word_ids[present]] = present
         return rows
 
     def initialize(self, tables: LocalTables) -> None:
-        numbers, documents = self.candidates
-        bags = _as_training_bags(self, self.rows(), documents, numbers)
-        start.initialize(tables["statistics"][:, : self.settings.topics], bags, self.seed)
-        tables["alpha"].fill(self.alpha)
+        statistics, (numbers, documents) = tables["statistics"][:, : self.settings.topics], self.candidates
+        if self.pretrained is None:
+            start.initialize(statistics, _as_training_bags(self, self.rows(), documents, numbers), self.seed)
+        else:
+            statistics[: len(self.pretrained)] = weakened(self.pretrained)
+            if self.settings.variational:
+                statistics += _SOFT_START
+        tables["alpha"][:] = self.alpha
 
     def make_worker(self, tables: LocalTables, replica_threads: int) -> "LDAWorker":
         return LDAWorker(self, tables)
@@ -93,13 +105,15 @@ class LDAWorker(ModelWorker):
         self.setup, settings, statistics = setup, setup.settings, tables["statistics"]
         check_card(setup.device, settings, _TABLES_ON_CARD * statistics.nbytes, setup.size)
         previous = tables["previous_statistics"] if setup.has_momentum else table(0, settings.topics)
-        state = State(statistics, previous, tables["round_statistics"])
-        self.topics = kernels(setup.device, "topics").TopicModel(state, setup.eta, settings.variational)
+        self.topics = self._topic_model(State(statistics, previous, tables["round_statistics"]))
         self.cache = PartitionCache(partial(_decode, setup, setup.rows()), setup.device)
         self._passes: dict[int, tuple[Settings, Any]] = {}
         self._unflushed_threads = {0}  # A checkpoint may have left sums for the first thread.
         self._is_training, self._lock = True, threading.Lock()
         self._prepare()
+
+    def _topic_model(self, state: State) -> Any:
+        return kernels(self.setup.device, "topics").TopicModel(state, self.setup.eta, self.setup.settings.variational)
 
     def train(self, assignment: Assignment, visits: Iterator[Visit]) -> Iterator[tuple[Partition, Sums]]:
         """Fit each document's topics, and add its shares of the words to this thread's statistics."""
@@ -125,6 +139,8 @@ class LDAWorker(ModelWorker):
         alpha, updates = self.tables["alpha"], self.tables["updates"]
         if sums[_TOKENS] > 0:
             rate = self._forgetting(sums[_TOKENS]) if setup.online else 1.0
+            if setup.pretrained is not None:  # This puts back the share of them that the update drops.
+                self.topics.add_to_tally(np.arange(len(setup.pretrained)), weakened(setup.pretrained, rate))
             self.topics.update(1 - rate)
             updates += 1
             if setup.learn_alpha and updates[0] > _UPDATES_BEFORE_ALPHA:
@@ -151,8 +167,20 @@ class LDAWorker(ModelWorker):
             if self._is_training:
                 self._passes.clear()
                 self.tables.free_thread_tables()
+                if self.setup.pretrained is not None:
+                    self._restore_counts(self.setup.pretrained)
                 self.topics.prepare(self.tables["alpha"], look_ahead=False)
                 self._is_training = False
+
+    def _restore_counts(self, earlier: Array) -> None:
+        """The tables stay as training left them, because the client restores the copy that it collects."""
+        self.topics.synchronize(with_tally=False)
+        del self.topics  # A card may have no room for both models.
+        statistics, unused = (
+            as_table(restored(self.tables["statistics"], earlier)),
+            table(0, self.setup.settings.topics),
+        )
+        self.topics = self._topic_model(State(statistics, unused, unused.astype(np.float64)))
 
     def _pass_for(self, thread: int, settings: Settings) -> Any:
         """A thread keeps its pass from round to round, because on a card a pass has large buffers."""

@@ -12,9 +12,9 @@ from oocore.cluster.connecting import connect
 from oocore.corpus.core import Corpus
 from oocore.errors import OocoreError
 from oocore.formats.sources import Source
-from oocore.models.estimator import Estimator
-from oocore.models.inference import Encoder, Inference
-from oocore.models.matching import match
+from oocore.models.estimator import Estimator, recipe_of
+from oocore.models.inference import Encoder
+from oocore.models.texts import is_stored
 from oocore.models.word2vec.algorithm import Word2VecAlgorithm
 from oocore.models.word2vec.options import Replication, Word2VecOptions
 from oocore.models.word2vec.start import choose_start
@@ -23,9 +23,10 @@ from oocore.models.word2vec.worker import Word2VecSetup, kernel_settings
 from oocore.options import check, values
 from oocore.store.arrays import StoredArray
 from oocore.store.location import Location
-from oocore.store.root import open_store
+from oocore.store.root import Store, open_store
 from oocore.training.devices import CpuOnly, KernelSettings
 from oocore.training.identity import Input, Options
+from oocore.training.run import Trained
 from oocore_kernels.arrays import Array
 from oocore_kernels.bags import token_counts
 
@@ -56,25 +57,26 @@ class Word2Vec(Estimator, Replication, Word2VecOptions):
     _FORMAT, _OPTIONS = "word2vec", Word2VecOptions
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Train on a text corpus, or on the path of one."""
+        """Train on a text corpus, on the path of one, or on a list of strings or of token lists."""
         check(self)
-        corpus = self._corpus(X)
+        corpus = self._corpus(X) if is_stored(X) else self._corpus(X, **self._conversion_for_fit())
         if corpus.kind != "tokens":
             raise OocoreError(f"{corpus._store.location} is bag-of-words. word2vec needs word order: convert the text.")
         start = choose_start(corpus, self, self._pretrained())
         counts = np.bincount(start.rows, corpus.word_counts, len(start.words))
         options = replace(Word2VecOptions(**values(self, Word2VecOptions)), pretrained=None)
+
+        def take(model: Self, trained: Trained) -> None:
+            model.words_, model.word_counts_, model._tree = list(start.words), start.counts.copy(), start.tree
+            model.vectors_, model.output_vectors_ = trained.tables["vectors"], trained.tables["output_vectors"]
+
         with connect(self) as session, self._open_run(session, corpus, [start.as_input()]) as run:
             if start.input_vectors:
                 known = np.isin(start.rows, start.input_vectors.rows).sum()
                 session.progress.say(f"{known:,} of the corpus's {corpus.n_words:,} words have pretrained vectors.")
             given = start.tree, start.input_vectors, start.output_vectors
             setup = Word2VecSetup(corpus._store, options, run.device, start.rows, counts, *given)
-            trained = run.train(Word2VecAlgorithm(run, setup, self))
-        self._take_run(trained, corpus)
-        self.words_, self.word_counts_, self._tree = list(start.words), start.counts.copy(), start.tree
-        self.vectors_: Array = trained.tables["vectors"]
-        self.output_vectors_: Array = trained.tables["output_vectors"]
+            self._train(run, Word2VecAlgorithm(run, setup, self), corpus, take)
         return self
 
     def _kernel_settings(self) -> KernelSettings | CpuOnly:
@@ -88,7 +90,10 @@ class Word2Vec(Estimator, Replication, Word2VecOptions):
             unused.append("combine")
         return dict.fromkeys(unused) | {"final_lr": min(options["final_lr"], options["lr"])}
 
-    def _read_inputs(self, corpus: Corpus) -> list[Input]:
+    def _conversion_for_fit(self) -> dict[str, Any]:
+        return recipe_of(self._pretrained())
+
+    def _read_inputs(self, corpus: Corpus, stored: Store) -> list[Input]:
         return [choose_start(corpus, self, self._pretrained()).as_input()]
 
     @cached_property
@@ -109,13 +114,14 @@ class Word2Vec(Estimator, Replication, Word2VecOptions):
         location = Location.of(self.pretrained, self.storage_options)
         return Word2Vec._load(open_store(location, "word2vec")) if location.is_folder() else Source.of(location)
 
-    def _inference(self, corpus: Corpus) -> Inference:
-        return Inference(MeanVectors(self.vectors_), corpus._store, match(corpus, self.words_, self.tokenizer_))
+    def _encoder(self) -> MeanVectors:
+        return MeanVectors(self.vectors_)
 
     def _arrays(self) -> dict[str, Array | StoredArray]:
         tree = {} if self._tree is None else {"tree": self._tree}
         return {"vectors": self.vectors_, "output_vectors": self.output_vectors_, **tree}
 
-    def _take_arrays(self, arrays: dict[str, StoredArray]) -> None:
-        self.vectors_, self.output_vectors_ = arrays["vectors"].read_whole(), arrays["output_vectors"].read_whole()
-        self._tree = arrays["tree"].read_whole() if "tree" in arrays else None
+    def _take_store(self, store: Store) -> None:
+        self.vectors_: Array = store.arrays["vectors"].read_whole()
+        self.output_vectors_: Array = store.arrays["output_vectors"].read_whole()
+        self._tree: Array | None = store.arrays["tree"].read_whole() if "tree" in store.arrays else None

@@ -15,7 +15,7 @@ from oocore.formats.text import checked_encoding
 from oocore.formats.vectors import write_vectors
 from oocore.models.matching import first_places
 from oocore.models.word2vec import evaluation
-from oocore.options import PathLike
+from oocore.options import PathLike, Work, check, check_count
 from oocore.store.location import Location
 from oocore_kernels.arrays import Array
 
@@ -141,6 +141,18 @@ class WordVectors:
             for side in (plus, minus)
         )
         return self._best(above / (below + 1e-6), plus + minus, topn)
+
+    def neighbors(self, topn: int = 10, *, threads: int | None = None) -> tuple[Array, Array]:
+        """For every key, the rows of the keys nearest to it by cosine, and those cosines. Each is (keys, topn)."""
+        rows, similarities = map(np.concatenate, zip(*self._neighbor_blocks(topn, threads), strict=True))
+        return rows, similarities
+
+    def _neighbor_blocks(self, topn: int, threads: int | None) -> Iterator[tuple[Array, Array]]:
+        from oocore.models.word2vec.neighbors import neighbors  # Other queries are spared importing Numba.
+
+        check(Work(threads=threads))
+        check_count("topn", topn)
+        return neighbors(self.vectors, self._norms, topn, threads)
 
     def similar_by_key(self, key: Query, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
         return self.most_similar([key], topn=topn, restrict_vocab=restrict_vocab)

@@ -1,0 +1,125 @@
+"""Commands that apply a model to documents or to questions."""
+
+from contextlib import nullcontext
+from typing import Any
+
+import click
+
+import oocore
+from oocore.commands.flags import POSITIVE, flags, json_flag
+from oocore.commands.printing import print_facts, print_json
+from oocore.commands.querying import load_topics
+from oocore.commands.raw_files import Inputs
+from oocore.options import Output, RawFiles, Work
+
+
+@click.command()
+@click.argument("model")
+@click.argument("corpus")
+@click.argument("out")
+@flags(Output, RawFiles)
+def infer(model: str, corpus: str, out: str, force: bool, **options: Any) -> None:
+    """Write each document's topics or mean vector to a .zarr, .parquet or .csv. CORPUS may be a raw file.
+
+    \b
+    Example:
+      oocore infer topics.zarr new.txt new-topics.csv
+    """
+    files = Inputs.of([corpus], options, RawFiles)
+    trained = oocore.load_model(model).set_params(**options)
+    with files.corpus_for(trained) as documents:
+        trained.infer(documents, out, force=force)
+
+
+@click.command()
+@click.argument("model")
+@click.option("--pairs", metavar="FILE", help="Score vectors on lines of two words and a similarity.")
+@click.option("--analogies", metavar="FILE", help="Score vectors on lines of four words.")
+@click.option("--restrict-vocab", type=POSITIVE, default=300_000, show_default=True, help="Use only the first words.")
+@click.option("--corpus", metavar="CORPUS", help="Score topics on documents that they were not trained on.")
+@click.option(
+    "--top", type=click.IntRange(min=2), default=10, show_default=True, help="Words of a topic for coherence."
+)
+@json_flag
+@flags(Work, RawFiles)
+def evaluate(
+    model: str,
+    pairs: str | None,
+    analogies: str | None,
+    restrict_vocab: int,
+    corpus: str | None,
+    top: int,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Score vectors on word pairs or analogies, or topics on a corpus.
+
+    \b
+    Example:
+      oocore evaluate vectors.zarr --pairs wordsim353.tsv --analogies questions-words.txt
+    """
+    if bool(corpus) == bool(pairs or analogies):
+        raise click.UsageError("Give --pairs or --analogies for vectors, or --corpus for topics.")
+    files = Inputs.of([corpus] if corpus else [], options, RawFiles)
+    if corpus:
+        lda = load_topics(model).set_params(**options)
+        with files.corpus_for(lda, every_word=True) as documents:
+            scores = lda.evaluate(documents, top=top)
+        scores = {name: value for name, value in scores.items() if as_json or not name.startswith("topic_")}
+    else:
+        scores = _vector_scores(oocore.load_vectors(model), pairs, analogies, restrict_vocab)
+    (print_json if as_json else print_facts)(scores)
+
+
+def _vector_scores(
+    vectors: "oocore.WordVectors", pairs: str | None, analogies: str | None, size: int
+) -> dict[str, Any]:
+    from oocore.formats.questions import read_analogies, read_pairs
+    from oocore.formats.sources import Source
+    from oocore.store.location import Location
+
+    scores, examinee = {}, vectors._examinee(size, any_case=True)
+    if pairs:
+        items = read_pairs(Source.of(Location.of(pairs)))
+        pearson, spearman, unknown = examinee.correlations(items, count_unknown=False)
+        scored = round(len(items) * (1 - unknown / 100))
+        scores["pairs"] = {
+            "spearman": float(spearman[0]),
+            "pearson": float(pearson[0]),
+            "scored": scored,
+            "total": len(items),
+        }
+    if analogies:
+        sections = read_analogies(Source.of(Location.of(analogies)))
+        accuracy, (*_, total) = examinee.analogies(sections, count_unknown=False)
+        if not (scored := len(total["correct"]) + len(total["incorrect"])):
+            raise oocore.OocoreError(f"No question in {analogies} has all four of its words in the vocabulary.")
+        scores["analogies"] = {
+            "accuracy": accuracy,
+            "scored": scored,
+            "total": sum(len(asked) for _, asked in sections),
+        }
+    return scores
+
+
+@click.command()
+@click.argument("model")
+@click.argument("out", metavar="OUT.html")
+@click.option(
+    "--corpus", metavar="CORPUS", help="For topics' coherence.  [default: the training corpus, if still there]"
+)
+@flags(Output, RawFiles)
+def report(model: str, out: str, corpus: str | None, force: bool, **options: Any) -> None:
+    """Write one page that shows what a model learned, and works offline.
+
+    \b
+    Example:
+      oocore report topics.zarr topics.html
+    """
+    files = Inputs.of([corpus] if corpus else [], options, RawFiles)
+    trained = oocore.load_model(model).set_params(**options)
+    with files.corpus_for(trained, every_word=True) if corpus else nullcontext() as documents:
+        oocore.write_report(trained, out, corpus=documents, force=force)
+
+
+COMMANDS = [infer, evaluate, report]

@@ -1,0 +1,63 @@
+"""Reasons to leave a word out of a corpus or of a model."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from oocore.cluster.progress import Progress
+from oocore.errors import OptionError, excerpt
+from oocore_kernels.arrays import Array
+
+_NUMBER = re.compile(r"[+\-−]?[.,]?\d+(?:[.,_]\d+)*")
+
+
+def are_numbers(words: Sequence[str]) -> Array:
+    return np.array([bool(_NUMBER.fullmatch(word)) for word in words], bool)
+
+
+def are_single_letters(words: Sequence[str]) -> Array:
+    """One character of Chinese, Japanese or Korean is often a whole word, and does not count."""
+    return np.array(
+        [len(word) == 1 and word.isalpha() and unicodedata.east_asian_width(word) != "W" for word in words], bool
+    )
+
+
+def by_spelling(words: Sequence[str], options: Mapping[str, Any]) -> dict[str, Array]:
+    """A mask of the words for each of `min_length`, `drop_numbers` and `drop` that is set."""
+    masks = {}
+    if options.get("min_length", 1) > 1:
+        masks["words under --min-length"] = np.array([len(word) < options["min_length"] for word in words], bool)
+    if options.get("drop_numbers"):
+        masks["numbers"] = are_numbers(words)
+    for pattern in options.get("drop", ()):
+        try:
+            search = re.compile(pattern).search
+        except re.error as error:
+            raise OptionError(f"--drop {excerpt(pattern)} is not a regular expression: {error}.") from None
+        masks[f"words that match {excerpt(pattern)}"] = np.array([bool(search(word)) for word in words], bool)
+    return masks
+
+
+def by_spread(document_counts: Array, documents: int, options: Mapping[str, Any]) -> dict[str, Array]:
+    """The same for `min_df` and `max_df`."""
+    masks = {}
+    if (least := options["min_df"]) is not None:
+        masks["words below --min-df"] = document_counts < (least * documents if least < 1 else least)
+    if (most := options["max_df"]) is not None:
+        masks["words above --max-df"] = document_counts > (most * documents if most <= 1 else most)
+    return masks
+
+
+def left_by(masks: Mapping[str, Array], words: Sequence[str], counts: Array, progress: Progress | None) -> Array:
+    """A mask of the words that no reason takes. It says what each one takes."""
+    keep = np.ones(len(words), bool)
+    for reason, unwanted in masks.items():
+        if progress and (dropped := unwanted & keep).any():
+            examples = ", ".join(excerpt(words[word]) for word in np.flatnonzero(dropped)[:3])
+            share = counts[dropped].sum() / counts.sum()
+            progress.say(f"Leaving out {dropped.sum():,} {reason} ({examples}, ...): {share:.0%} of the tokens.")
+        keep &= ~unwanted
+    return keep

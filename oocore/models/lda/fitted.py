@@ -1,0 +1,205 @@
+"""What a trained topic model holds, and the questions that it answers."""
+
+from abc import ABC
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import dask.array
+import numpy as np
+
+from oocore.cluster.connecting import connect
+from oocore.errors import OocoreError, OptionError
+from oocore.formats.csr import as_counts
+from oocore.models import search, texts
+from oocore.models.estimator import Estimator
+from oocore.models.inference import Inference
+from oocore.models.lda import breakdown, evaluation, exporting, matrices, ranking
+from oocore.models.lda.continuing import is_continued
+from oocore.models.lda.encoder import TopicEncoder, final_settings
+from oocore.models.lda.options import TABLES
+from oocore.options import PathLike
+from oocore.store.arrays import StoredArray
+from oocore.store.location import Location
+from oocore.store.metadata import Metadata
+from oocore.store.root import Store
+from oocore.store.strings import TEXT
+from oocore_kernels.arrays import Array
+
+_ROWS_AT_ONCE = 2**15
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class FittedTopics(Estimator, ABC):
+    if TYPE_CHECKING:
+
+        def __post_init__(self) -> None:
+            self.alpha_: Array
+            self.dropped_words_: list[str]
+            self.columns_: Metadata
+            self._statistics: Array
+            self._word_ids: Array
+            self._rare_words: list[str]
+            self._documents: dict[str, Any]
+
+    @property
+    def eta_(self) -> float:
+        return float(self._provenance["picked"]["eta"])
+
+    @property
+    def language_(self) -> str | None:
+        """The language that `stop_words="auto"` found, if any."""
+        return self._provenance["picked"].get("language")  # type: ignore[no-any-return]
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of the training matrix, or of words of the training corpus."""
+        return int(self._provenance["corpus"]["words"])
+
+    @cached_property
+    def topic_word_(self) -> Array:
+        """Topics x words. Each row sums to 1."""
+        weights = np.add(self._statistics.T, self.eta_, dtype=np.float64, order="C")
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights
+
+    @cached_property
+    def topic_shares_(self) -> Array:
+        """Each topic's share of the training tokens."""
+        totals = self._statistics.sum(axis=0, dtype=np.float64)
+        return totals / totals.sum()  # type: ignore[no-any-return]
+
+    @cached_property
+    def doc_topic_(self) -> Any:
+        """Training documents x topics, as a Dask array; NumPy if they were in memory. Each row sums to 1."""
+        values = self._training_arrays()["doc_topic"]
+        rows = 8 * values.chunk_rows if isinstance(values, StoredArray) else _ROWS_AT_ONCE
+        return dask.array.from_array(values, (rows, -1), name=False, fancy=False, meta=np.empty((0, 0), np.float32))
+
+    def transform(self, X: Any) -> Any:
+        """Documents x topics: a Dask array for a corpus, and NumPy for a matrix, texts or token lists."""
+        if not matrices.is_matrix(source := texts.listed(X)):
+            return super().transform(X if hasattr(X, "__len__") else source)
+        counts, encoder = self._own_columns(source), self._encoder()
+        blocks = (counts[start : start + _ROWS_AT_ONCE] for start in range(0, max(counts.shape[0], 1), _ROWS_AT_ONCE))
+        rows = [
+            encoder.encode(each.indptr.astype(np.int64), each.indices.astype(np.int32), each.data) for each in blocks
+        ]
+        return self._as_output(np.concatenate(rows), X)
+
+    def top_words(self, count: int = 10, *, relevance: float = 1.0) -> list[list[tuple[str, float]]]:
+        """Each topic's words, with their probabilities. A `relevance` below 1 favours words that are rare elsewhere."""
+        ranked = zip(self._top(count, relevance).tolist(), self.topic_word_, strict=True)
+        return [[(self.words_[word], float(weights[word])) for word in words] for words, weights in ranked]
+
+    def top_documents(self, count: int = 3) -> list[list[tuple[int | str, float]]]:
+        """The training documents (ids, or else numbers) with the greatest share of each topic, and that share."""
+        ranked = ranking.top_documents(self._training_documents(), count)
+        return [[(name, share) for _, name, share in topic] for topic in ranked]
+
+    def topics_by(self, column: str, *, period: str = "auto") -> breakdown.Breakdown:
+        """Each topic's share of the training tokens, for each value of a kept column, or for each period of its dates.
+
+        The result is a named tuple: `groups`, their numbers of `documents` and of `tokens`, `shares` and the `period`.
+        """
+        return breakdown.topics_by(self._training_documents(), column, period)
+
+    def evaluate(self, X: Any, *, top: int = 10) -> dict[str, Any]:
+        """`perplexity`, `npmi`, `umass`, `c_v` and `diversity` on some documents, by each topic's `top` words."""
+        is_matrix = matrices.is_matrix(source := texts.listed(X))
+        source = self._own_columns(source) if is_matrix else self._corpus(source, recipe_from=self)
+        with connect(self) as session:
+            corpus = matrices.stored(session, source)
+            own = Inference(self._encoder(), corpus._store, np.arange(corpus.n_words, dtype=np.int32))
+            return evaluation.evaluate(session, own if is_matrix else self._inference(corpus), self._top(top, 1.0))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Minus the held-out loss per token, so that scikit-learn's searches prefer the better model."""
+        return -float(np.log(self.evaluate(X, top=2)["perplexity"]))
+
+    def export(self, path: PathLike, format: str = TABLES[0], *, force: bool = False) -> None:
+        """Write `topic-words` or `document-topics` as a .csv or .parquet file."""
+        target = Location.of(path, self.storage_options)
+        if format not in TABLES:
+            raise OptionError(f"A topic model exports as {' or '.join(TABLES)}, not {format!r}.")
+        if format == "topic-words":
+            exporting.write_topic_words(target, self.words_, self.word_counts_, self.topic_word_, force)
+        else:
+            exporting.write_document_topics(target, self._training_documents(), force)
+
+    def to_pyldavis(self) -> dict[str, Any]:
+        """The keywords for `pyLDAvis.prepare`, which keep the topics' numbers. All documents' topics are read."""
+        shares = self._training_arrays()["doc_topic"][:].astype(np.float64)
+        return {
+            "topic_term_dists": self.topic_word_,
+            "doc_topic_dists": shares / shares.sum(axis=1, keepdims=True),
+            "doc_lengths": self._documents["doc_lengths"][:],
+            "vocab": self.words_,
+            "term_frequency": self.word_counts_,
+            "sort_topics": False,
+            "start_index": 0,
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle outlives the temporary folder that holds an unsaved model's documents, so it takes them along."""
+        state = super().__getstate__()
+        if documents := state.get("_documents"):
+            state["_documents"] = {name: array[:] for name, array in documents.items()}
+            state["columns_"] = self.columns_.in_memory()
+            if not isinstance(state.get("doc_topic_"), np.ndarray):
+                state.pop("doc_topic_", None)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(({"columns_": Metadata(), "_rare_words": []} if "history_" in state else {}) | state)
+
+    def _glimpse(self) -> dict[str, str]:
+        words, shares = self.top_words(8), self.topic_shares_
+        return {
+            f"topic {topic} ({shares[topic]:.1%})": " ".join(dict(words[topic])) for topic in np.argsort(-shares)[:20]
+        }
+
+    def _top(self, count: int, relevance: float) -> Array:
+        if not (count >= 1 and 0 <= relevance <= 1):
+            raise OptionError("The number of words must be 1 or more, and --relevance from 0 to 1.")
+        return ranking.top_words(self.topic_word_, self.topic_shares_, count, relevance)
+
+    def _training_arrays(self) -> dict[str, Any]:
+        if not self._documents:
+            raise OocoreError("A callback's model has no weights for the training documents. `transform` gives them.")
+        return self._documents
+
+    def _training_documents(self) -> search.StoredDocuments:
+        return search.StoredDocuments(self._training_arrays(), self.columns_)
+
+    def _documents_to_search(self, corpus: Any) -> search.Searchable:
+        return (
+            self._training_documents() if corpus is None and self._documents else super()._documents_to_search(corpus)
+        )
+
+    def _own_columns(self, matrix: Any) -> Any:
+        return matrices.own_columns(as_counts(matrix), self._word_ids, self.n_features_in_)
+
+    def _encoder(self) -> TopicEncoder:
+        variational = self._provenance["options"]["method"] == "vb"
+        settings = final_settings(len(self.alpha_), variational, self._provenance["picked"]["iterations"])
+        return self._prepared("encoder", lambda: TopicEncoder(self._statistics, self.alpha_, self.eta_, settings))
+
+    def _arrays(self) -> dict[str, Array | StoredArray]:
+        own = {"statistics": self._statistics, "alpha": self.alpha_, "word_ids": self._word_ids}
+        own |= {"dropped_words": np.array(self.dropped_words_, TEXT)}
+        own |= {"rare_words": np.array(self._rare_words, TEXT)} if self._rare_words else {}
+        return {**own, **self._documents, **self.columns_.arrays}
+
+    def _details(self) -> dict[str, Any]:
+        return self.columns_.details | ({"continued": True} if is_continued(self._provenance) else {})
+
+    def _take_store(self, store: Store) -> None:
+        arrays = store.arrays
+        self._statistics, self.alpha_, self._word_ids = (
+            arrays[name].read_whole() for name in ("statistics", "alpha", "word_ids")
+        )
+        self.dropped_words_ = arrays["dropped_words"].read_whole().tolist()
+        self._rare_words = arrays["rare_words"].read_whole().tolist() if "rare_words" in arrays else []
+        self._documents = {name: array for name, array in arrays.items() if name.startswith("doc_")}
+        self.columns_ = Metadata.of(store)

@@ -1,0 +1,40 @@
+"""Telling documents that a program holds in memory from the other things that a model takes."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import dask
+import numpy as np
+import scipy.sparse
+
+from oocore.corpus.core import Corpus
+from oocore.formats.records import is_null
+
+_LISTS = (list, tuple, np.ndarray)
+
+
+def is_stored(source: Any) -> bool:
+    """A bare string is a path."""
+    return isinstance(source, Corpus | str | os.PathLike)
+
+
+def listed(source: Any) -> Any:
+    """A list of the items of any collection that could be texts. Stores, matrices and tables are left as they are."""
+    if isinstance(source, list) or is_stored(source) or not isinstance(source, Iterable) or isinstance(source, Mapping):
+        return source
+    if scipy.sparse.issparse(source) or dask.is_dask_collection(source):
+        return source
+    is_table = len(getattr(source, "shape", ())) > 1 and not _has_strings(source)
+    return source if is_table or hasattr(source, "columns") else list(source)
+
+
+def _has_strings(source: Any) -> bool:
+    return isinstance(source, np.ndarray) and source.dtype.kind in "UT"
+
+
+def has_words(items: list[Any]) -> bool:
+    """Whether a list has texts or lists of strings, as against rows of numbers. The first value there decides."""
+    cells = (value for item in items for value in (item if isinstance(item, _LISTS) else [item]))
+    first = next((value for value in cells if not is_null(value)), "")
+    return isinstance(first, str | bytes)
