@@ -11,6 +11,7 @@ SUITES = (
     "tables",
     "word2vec",
     "lda",
+    "study",
     "memory",
     "clusters",
     "replicas",

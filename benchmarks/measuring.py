@@ -48,6 +48,12 @@ def beside(ours: Callable[[], Any], peer: Callable[[], Any]) -> tuple[Timed, Tim
     return Timed(statistics.median(run.seconds for run in before + after), after[-1].result), theirs
 
 
+def in_turns(turns: int, *jobs: Callable[[], Any]) -> list[Timed]:
+    """Each job's median seconds, and its last result. They take turns, because the machine's speed drifts."""
+    runs = zip(*([once(job) for job in jobs] for _ in range(turns)), strict=True)
+    return [Timed(statistics.median(run.seconds for run in own), own[-1].result) for own in runs]
+
+
 def timed_epochs(model: Any, corpus: Any) -> list[float]:
     """Fit a model, and return each epoch's seconds. The first includes the start, and later ones the checkpoint."""
     from oocore.cluster.ledger import Ledger

@@ -1,7 +1,6 @@
 """Conversion of tables and of small files, beside plain text and the quickest way to the same counts in Arrow."""
 
 import itertools
-import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,7 @@ import pyarrow.parquet
 
 import oocore
 from benchmarks import corpora
-from benchmarks.measuring import THREADS, heading, in_fresh_process, once, row, scratch
+from benchmarks.measuring import THREADS, heading, in_fresh_process, in_turns, row, scratch
 
 _READERS = {".csv": pyarrow.csv.read_csv, ".jsonl": pyarrow.json.read_json, ".parquet": pyarrow.parquet.read_table}
 _TURNS = 3
@@ -27,12 +26,6 @@ def _count_in_arrow(path: Path) -> int:
     return int(counts[counts >= 5].sum())
 
 
-def _in_turns(*jobs: Callable[[], object]) -> list[tuple[float, object]]:
-    """Each job's median seconds, and its result."""
-    runs = zip(*([once(job) for job in jobs] for _ in range(_TURNS)), strict=True)
-    return [(statistics.median(run.seconds for run in own), own[-1].result) for own in runs]
-
-
 def speeds(folder: Path) -> Iterator[str]:
     pyarrow.set_cpu_count(THREADS)
     text, names = corpora.dictionary_x10(), map(str, itertools.count())
@@ -41,8 +34,8 @@ def speeds(folder: Path) -> Iterator[str]:
         return oocore.convert_text(path, folder / next(names), threads=THREADS, **options)
 
     def beside_arrow(path: Path, *others: Callable[[], object]) -> tuple[float, oocore.Corpus, list[float]]:
-        (ours, corpus), (theirs, tokens), *rest = _in_turns(
-            partial(convert, path, id_column="id"), partial(_count_in_arrow, path), *others
+        (ours, corpus), (theirs, tokens), *rest = in_turns(
+            _TURNS, partial(convert, path, id_column="id"), partial(_count_in_arrow, path), *others
         )
         if corpus.n_entries != tokens:
             raise SystemExit("oocore's tokens differ from Arrow's.")
@@ -62,7 +55,7 @@ def speeds(folder: Path) -> Iterator[str]:
         yield row(path.suffix, f"{ours:.2f}", f"{len(corpus) / 1e6 / ours:.2f}", f"{theirs:.2f}")
     yield heading("A folder of small files", "--format", "files", "seconds", "files/s")
     for format in ("files", "lines"):
-        [(ours, corpus)] = _in_turns(partial(convert, corpora.small_files(), format=format))
+        [(ours, corpus)] = in_turns(_TURNS, partial(convert, corpora.small_files(), format=format))
         yield row(format, len(corpus.sources), f"{ours:.2f}", f"{len(corpus.sources) / ours:.0f}")
 
 
