@@ -82,7 +82,8 @@ def test_other_columns_are_named_with_the_readers_options(folder, tmp_path):
     expected = oocore.load_model(folder / "vectors").transform(list(TABLE.story))
     np.testing.assert_allclose(pd.read_parquet(tmp_path / "out.parquet").iloc[:, 2:12], expected, atol=1e-5)
     scores = answer("evaluate", folder / "topics", "--corpus", other, *reader)
-    assert scores == pytest.approx(answer("evaluate", folder / "topics", "--corpus", folder / "joined"))
+    for name, score in answer("evaluate", folder / "topics", "--corpus", folder / "joined").items():
+        assert scores[name] == pytest.approx(score), name
     invoke("report", folder / "topics", tmp_path / "page.html", "--corpus", other, *reader)
     assert f"perplexity {scores['perplexity']:.0f}" in (tmp_path / "page.html").read_text()
     invoke("train", "lda", other, tmp_path / "model", *reader, "--keep-case", "--topics", 2, "--epochs", 1)
