@@ -9,6 +9,8 @@ from oocore.formats.sources import Source
 from oocore.formats.text import Text
 
 _TITLE_LINES = 5
+_UNSCORED = re.compile(r"([^\t;,]+[\t;,]){2}\s*(n/?a|nan|null|none|-?inf(inity)?|-|#\S+[!?a])?\s*", re.IGNORECASE)
+"""Two words and a missing score are a faulty pair, even where a heading could stand."""
 
 
 def _score(field: str) -> float | None:
@@ -44,7 +46,7 @@ def read_pairs(source: Source, delimiter: str | None = None, encoding: str = "ut
         if found:
             pairs.append(found[0])
             candidates = [found[1]]
-        elif pairs or heading >= _TITLE_LINES:
+        elif pairs or heading >= _TITLE_LINES or _UNSCORED.fullmatch(line):
             raise text.error(piece.offset, f"expected two words and a score, not {excerpt(line)}.")
         else:  # Nothing but pairs may follow the names of the columns.
             heading = _TITLE_LINES if len(re.findall(r"[^\t;,]+", line)) > 2 else heading + 1

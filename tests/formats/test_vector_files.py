@@ -98,6 +98,8 @@ def test_pairs_come_in_many_spellings(file, content):
 def test_a_bad_question_is_named(file):
     for read, content in [
         (read_pairs, "a b 1\nc d\n"),
+        (read_pairs, "# scores\na,b,#DIV/0!\nc,d,1\n"),
+        (read_pairs, "# scores\na\tb\t\nc\td\t1\n"),
         (read_pairs, "u,v,score\na,b,n/a\nc,d,1\n"),
         (read_analogies, ": s\na b c\n"),
     ]:
