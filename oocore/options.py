@@ -176,6 +176,9 @@ class Records:
     """What becomes of each record."""
 
     keep_text: bool = option(False, "Store each document's original text.", bool)
+    date_format: str | None = option(
+        None, "How kept dates are written, such as %d/%m/%Y.  [default: 2024-12-31]", str, metavar="FORMAT"
+    )
     parse_lists: bool = option(False, "Take a text such as ['a', 'b'] for a list of tokens.", bool)
     skip_bad_records: bool = option(False, "Count bad records and keep them as empty documents.", bool)
 

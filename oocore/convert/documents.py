@@ -45,7 +45,8 @@ def convert_documents(
     layout = Columns(("text",), None if ids is None else "id", chosen.skip_bad_records, chosen.parse_lists)
     kept = {str(name): list(values) for name, values in kept.items()}
     textual = frozenset(name for name, values in kept.items() if any(isinstance(value, str) for value in values))
-    reader = _ObjectReader(layout._replace(kept=tuple(kept), textual=textual, keeps_text=bool(chosen.keep_text)))
+    layout = layout._replace(kept=tuple(kept), textual=textual, date_format=chosen.date_format)
+    reader = _ObjectReader(layout._replace(keeps_text=bool(chosen.keep_text)))
     with new_store(target, "corpus", chosen.force) as new, connect(chosen) as session:
         job = Conversion.of(new, chosen)
         check_inputs_visible(session, [], new)

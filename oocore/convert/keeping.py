@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from oocore.cluster.session import Session
+from oocore.errors import excerpt, warn
 from oocore.formats.records import Batch, Columns, TokenLists
 from oocore.store import spill
 from oocore.store.corpus import OFFSETS_CHUNK, Pieces
@@ -43,6 +44,7 @@ class Keeper:
 
     def __init__(self, files: Location, columns: Columns) -> None:
         self._files, self._width, self.wants_text = files, len(columns.kept), columns.keeps_text
+        self._date_format = columns.date_format
         self.parts: list[KeptPart] = []
         self._clear()
 
@@ -96,7 +98,9 @@ class Keeper:
         )
         files = self._files.sibling(f"{self._files.name}-kept-{len(self.parts)}")
         rows = len(columns[0]) if columns else 0
-        part = KeptPart(files, rows, list(map(Evidence.of, columns)), len(text), len(text.data))
+        part = KeptPart(
+            files, rows, [Evidence.of(column, self._date_format) for column in columns], len(text), len(text.data)
+        )
         for number, column in enumerate(columns):
             spill.put(part.file(column_array(number)), column)
         spill.put(part.file("text"), text.data)
@@ -116,6 +120,8 @@ def write_kept(
         name: sum(evidence[1:], evidence[0]).decide(name, name in columns.textual)
         for name, evidence in zip(columns.kept, found, strict=True)
     }
+    if columns.date_format and not {"date", "time"} & set(types.values()):
+        warn(f"No kept column has only dates of the format {excerpt(columns.date_format)}.")
     writers = {
         column_array(number): draft.array(column_array(number), (documents,), TYPES[kind][0])
         for number, kind in enumerate(types.values())
@@ -127,19 +133,25 @@ def write_kept(
         writers["text"] = draft.array("text", (text_bytes,), np.uint8, _TEXT_CHUNK)
         writers["text_indptr"] = draft.array("text_indptr", (documents + 1,), np.int64, OFFSETS_CHUNK)
         pieces.append(("text_indptr", writers["text_indptr"].write(0, np.zeros(1))))
-    task, placed = partial(write_part, writers, list(types.values())), list(zip(parts, starts, strict=True))
+    task, placed = (
+        partial(write_part, writers, list(types.values()), columns.date_format),
+        list(zip(parts, starts, strict=True)),
+    )
     for written in session.map_shown("Keeping", task, placed, [part.rows or part.texts for part in parts], "rows"):
         pieces += written
     return finish_all(writers, pieces, session.map), Metadata(types).details
 
 
-def write_part(writers: dict[str, ArrayWriter], types: list[str], placed: tuple[KeptPart, Array]) -> Pieces:
+def write_part(
+    writers: dict[str, ArrayWriter], types: list[str], date_format: str | None, placed: tuple[KeptPart, Array]
+) -> Pieces:
     from oocore.formats.column_types import stored_values
 
     part, (first_row, first_text, first_byte) = placed[0], placed[1].tolist()
+    kinds = {column_array(number): kind for number, kind in enumerate(types if part.rows else ())}
     contents = {
-        column_array(number): (first_row, stored_values(spill.get_strings(part.file(column_array(number))), kind))
-        for number, kind in enumerate(types if part.rows else ())
+        name: (first_row, stored_values(spill.get_strings(part.file(name)), kind, date_format))
+        for name, kind in kinds.items()
     }
     if part.text_bytes:
         contents["text"] = first_byte, spill.get(part.file("text"), np.uint8, 0, part.text_bytes)

@@ -80,6 +80,7 @@ class FileReader:
         )
         kept = tuple(dict.fromkeys(_names(options.keep_column)))
         columns = columns._replace(kept=kept, keeps_text=bool(options.keep_text or usual.get("keep_text")))
+        columns = columns._replace(date_format=options.date_format or usual.get("date_format"))
         reading = {"errors": options.encoding_errors, "line_ends": options.line_ends, "advice": _ENCODING_ADVICE}
         text_of: Any = partial(Text, encoding=checked_encoding(options.encoding), **reading)  # type: ignore[arg-type]
         format, sources = options.format, [source for found in inputs for source in found]

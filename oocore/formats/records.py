@@ -72,6 +72,7 @@ class Columns(NamedTuple):
     textual: frozenset[str] = frozenset()
     """The file gives these kept columns as strings, so that they are not taken for numbers."""
     keeps_text: bool = False
+    date_format: str | None = None
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ class Recipe:
     steps: tuple[dict[str, Any], ...] = ()
     """Each has the options of a `filter` or of `phrases`, and says which under `step`."""
     reader: Mapping[str, Any] = field(default_factory=dict)
-    """It has the `column`, `id_column`, `keep_column` and `keep_text` with which a table was read."""
+    """It has the `column`, `id_column`, `keep_column`, `keep_text` and `date_format` with which a table was read."""
     arrays: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """These are the steps' data, on the disk or in memory."""
 

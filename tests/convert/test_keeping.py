@@ -111,7 +111,8 @@ def test_a_skipped_record_moves_no_value_to_another_document(convert):
         ),
         (["1", "NA", "2"], [1.0, np.nan, 2.0]),
         (["12345678901234567890123", "1"], None),
-        (["01/02/2024", "03/04/2024"], None),
+        ([" 2024-01-05", "2024-02-17 "], [datetime.date(2024, 1, 5), datetime.date(2024, 2, 17)]),
+        (["1.2.10", "2.0.11"], None),
         (["+44", "+33"], None),
         (["NA", "null"], None),
     ],
@@ -119,6 +120,31 @@ def test_a_skipped_record_moves_no_value_to_another_document(convert):
 def test_a_column_gets_a_type_only_if_no_value_changes_its_meaning(keep, values, expected):
     found = keep({"text": ["some words"] * len(values), "value": values}).columns["value"]
     np.testing.assert_equal(found.tolist(), expected or values)
+
+
+@pytest.mark.parametrize(
+    ("typed", "format", "expected"),
+    [
+        ("01/02/2024", "%d/%m/%Y", "2024-02-01"),
+        ("1/2/24", "%m/%d/%y", "2024-01-02"),
+        ("5 Jan 2024", "%d %b %Y", "2024-01-05"),
+        ("01.02.2024 9:30 +0100", "%d.%m.%Y %H:%M %z", "2024-02-01T08:30"),
+    ],
+)
+def test_other_dates_are_text_until_the_advice_to_give_their_format_is_followed(keep, typed, format, expected):
+    table = {"text": ["some words"] * 2, "day": [typed, ""], "page": ["7", "2024"]}
+    with pytest.warns(UserWarning, match="'day' looks like dates.*--date-format"):
+        assert keep(table).columns["day"].tolist() == [typed, ""]
+    columns = keep(table, date_format=format).columns
+    np.testing.assert_array_equal(columns["day"], np.array([expected, "NaT"], "M8"))
+    assert columns["page"].tolist() == [7, 2024]
+
+
+def test_a_format_makes_dates_of_digits_but_never_of_a_day_that_does_not_exist(keep):
+    table = {"text": ["some words"] * 2, "day": ["20240131", "20240229"]}
+    assert keep(table, date_format="%Y%m%d").columns.types == {"day": "date"}
+    with pytest.warns(UserWarning, match="No kept column has only dates"):
+        assert keep(table | {"day": ["20240131", "20240230"]}, date_format="%Y%m%d").columns.types == {"day": "integer"}
 
 
 def test_the_value_that_keeps_a_column_from_being_dates_is_named(keep):
