@@ -33,6 +33,8 @@ class Plan(NamedTuple):
     recipe: Recipe | None = None
     """This is the first corpus's, if it is not to have a new one."""
     stages: tuple[Stage, ...] = ()
+    lends_tokenizer: bool = False
+    """Whether the earlier recipe has a tokenizer. The new one then has it too, even if it only met lists of tokens."""
 
 
 def plan(options: Tokenizing, selection: Selection, scratch: Location) -> Plan:
@@ -43,7 +45,13 @@ def plan(options: Tokenizing, selection: Selection, scratch: Location) -> Plan:
     if options.recipe_from is not None:
         _, settings, recipe = _opened(options.recipe_from, options)
         stages = (partial(_repeat, step, recipe.data(number)) for number, step in enumerate(recipe.steps))
-        return Plan(_tokenizer(settings, asked, options, "--recipe-from"), selection, None, tuple(stages))
+        return Plan(
+            _tokenizer(settings, asked, options, "--recipe-from"),
+            selection,
+            None,
+            tuple(stages),
+            bool(recipe.tokenizer),
+        )
     if options.vocab_from is None:
         return Plan(asked, selection)
     for name in ("min_count", "max_vocab"):
@@ -57,7 +65,7 @@ def plan(options: Tokenizing, selection: Selection, scratch: Location) -> Plan:
         spill.put(file := scratch / f"vocabulary-{number}", given.data)
         selections.append(replace(selection if number == len(joiners) else EVERY_WORD, given=file))
     joins = (partial(_join, *pair) for pair in zip(joiners, selections[1:], strict=True))
-    return Plan(tokenizer, selections[0], recipe, tuple(joins))
+    return Plan(tokenizer, selections[0], recipe, tuple(joins), bool(recipe.tokenizer))
 
 
 def phrasers(recipe: Recipe) -> list[Phraser]:

@@ -39,7 +39,7 @@ def convert_documents(
         raise OocoreError("convert_documents takes many documents, or one column. For files, use convert_text.")
     if isinstance(documents, Mapping):
         documents, ids = documents.values(), documents.keys() if ids is None else ids
-    target, kept = Location.of(output, chosen.storage_options), {} if columns is None else dict(columns.items())
+    target, kept = Location.of(output, chosen.storage_options), _named_columns(columns)
     if kept and any(map(dask.is_dask_collection, [documents, *kept.values()])):
         raise OocoreError("columns= does not take Dask collections. Write them as Parquet, and use convert_text.")
     layout = Columns(("text",), None if ids is None else "id", chosen.skip_bad_records, chosen.parse_lists)
@@ -63,6 +63,16 @@ def convert_documents(
         gathered_doubts(scans, Doubts()).warn()
         job.finish(session, scans, reader)
     return Corpus(target)
+
+
+def _named_columns(columns: Any) -> dict[Any, Any]:
+    is_table = isinstance(columns, Mapping) or (hasattr(columns, "columns") and hasattr(columns, "items"))
+    named = dict(columns.items()) if is_table else {}
+    if columns is not None and not (
+        is_table and all(isinstance(each, Iterable) and not isinstance(each, str) for each in named.values())
+    ):
+        raise OocoreError("columns= takes a pandas frame, or a mapping of names to a value for each document.")
+    return named
 
 
 def _with_ids(documents: Iterable[Any], ids: Iterable[Any] | None) -> Iterator[Any]:

@@ -45,6 +45,12 @@ class TextReader:
             tokens = tokens[: renumber(tokens, ends, ids)]
         return indptr, tokens
 
+    def check(self, documents: Sequence[Any]) -> None:
+        """Raise if there are texts among the documents, and no tokenizer for them."""
+        for number, document in enumerate(() if self.takes_text else documents):
+            if isinstance(document, str | bytes):
+                self._tokens(document, number)
+
     def _tokens(self, document: Any, number: int) -> bytes:
         try:
             field = as_field(document)

@@ -86,7 +86,7 @@ class Conversion:
     def _recipe(self, used_tokenizer: bool, columns: Columns, origin: dict[str, Any]) -> Recipe:
         reader = {"column": origin.get("columns", ()), "id_column": origin.get("id_column")}
         reader |= {"keep_column": columns.kept, "keep_text": columns.keeps_text, "date_format": columns.date_format}
-        tokenizer = self.plan.tokenizer.settings if used_tokenizer else None
+        tokenizer = self.plan.tokenizer.settings if used_tokenizer or self.plan.lends_tokenizer else None
         recipe = replace(self.plan.recipe or Recipe(None), tokenizer=tokenizer, reader=reader)
         if not self.stop_words:
             return recipe

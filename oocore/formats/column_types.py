@@ -25,7 +25,7 @@ _LIKE_A_DATE = "like a date"
 _PATTERNS = {
     # A leading zero or a plus sign makes a code, and a longer run of digits would not survive as a float.
     "integer": r"0|-?[1-9]\d{0,18}",
-    "number": r"-?((0|[1-9]\d{0,14})(\.\d+)?|\.\d+)([eE][+-]?\d\d?)?|-?inf",
+    "number": r"-?((0|[1-9]\d{0,14})(\.\d+)?|\.\d+)([eE][+-]?[0-2]?\d\d?)?|-?inf",
     "boolean": "true|false|True|False|TRUE|FALSE",
     "date": _DAY,
     "time": rf"{_DAY}([T ]\d\d:\d\d(:\d\d(\.\d+)?)?{_ZONE}?)?",

@@ -32,7 +32,7 @@ def as_counts(matrix: Any) -> Any:
         counts = scipy.sparse.csr_array((counts.data, counts.indices, counts.indptr), counts.shape)
         counts.check_format(full_check=True)
     except (ValueError, TypeError) as error:
-        hint = "Tokens must be strings, and convert_bow makes a corpus of gensim's (id, count) pairs."
+        hint = "Texts must be one column, such as frame['text']. convert_bow takes gensim's (id, count) pairs."
         raise InputError(f"Expected a corpus, texts, or a documents x words matrix: {error!s:.200}. {hint}") from error
     Rows("The matrix", 0, counts.indptr, counts.indices, counts.data, counts.shape[1]).check()
     return counts

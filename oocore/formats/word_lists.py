@@ -80,11 +80,13 @@ def stop_words(
         if not (listed := _words_in(file, encoding)):
             raise OocoreError(f"{file} has no stop words. For none, pass --stop-words none.")
         return frozenset(map(_folded, listed))
-    if choice in LANGUAGES:
-        return language_list(str(choice))
+    if str(choice).lower() in LANGUAGES:
+        return language_list(str(choice).lower())
     for cut in re.finditer(r"(?<=.)\+(?=.)", choice) if isinstance(choice, str) else ():
         head, rest = cut.string[: cut.start()], cut.string[cut.end() :]
-        if head in ("none", *LANGUAGES) or Location.of(head, options).exists():  # A file's name may have a plus too.
+        if (
+            head.lower() in ("none", *LANGUAGES) or Location.of(head, options).exists()
+        ):  # A file's name may have a plus too.
             return stop_words(head, options, encoding) | stop_words(rest, options, encoding)
     raise MissingFileError(
         f"--stop-words takes none, a language or a file of words, and there is no file {file}. "

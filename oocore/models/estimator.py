@@ -142,10 +142,12 @@ class Estimator(Conventions, ABC):
 
     def _training_corpus(self) -> Corpus | None:
         """A model's stored path is followed only on a disk, so that using a model makes no request."""
+        if "corpus" in self._tables:
+            return self._tables["corpus"]  # type: ignore[no-any-return]
         origin = self._provenance["corpus"]
         with suppress(OocoreError):
-            if Location.of(origin["path"]).local:
-                found = self._corpus(origin["path"])
+            if Location.of(path := origin["path"].encode().decode("unicode_escape")).local:
+                found = self._corpus(path)
                 return found if found.fingerprint == origin["fingerprint"] else None
         return None
 
@@ -203,12 +205,19 @@ class Estimator(Conventions, ABC):
     def _corpus(self, source: Any, **conversion: Any) -> Corpus:
         """The corpus itself, the one at a path, or a temporary one that holds some texts."""
         if isinstance(source, str | os.PathLike):
-            return Corpus(Location.of(source, self.storage_options))
+            try:
+                return Corpus(Location.of(source, self.storage_options))
+            except MissingFileError as error:
+                raise MissingFileError(f"{error} A bare string is a path. Put a single text in brackets.") from None
         if isinstance(source, Corpus):
             return source
         if not isinstance(documents := texts.listed(source), list):
             hint = "oocore.convert_documents makes a corpus."
             raise InputError(f"Expected a corpus or a list of texts, not {type(source).__name__}. {hint}")
+        if model := conversion.get("recipe_from") or conversion.get("vocab_from"):
+            model._reader().check(documents)
+            if not recipe_of(model):  # Lists of tokens never call a tokenizer, so any function can stand for that one.
+                conversion["tokenizer"] = str.split
         place = Location.temporary() / "texts"
         convert_documents(documents, place.url, **{"min_count": 1} | conversion | values(self, Work))
         return Corpus(place)
@@ -233,11 +242,9 @@ class Estimator(Conventions, ABC):
         return {name: plain(value) for name, value in values(self, self._OPTIONS).items()}
 
     def _identity(self, corpus: Corpus, inputs: Sequence[Input]) -> Identity:
-        origin = {
-            "fingerprint": corpus.fingerprint,
-            "path": ascii(corpus._store.location.public)[1:-1],
-            "words": corpus.n_words,
-        }
+        place = corpus._store.location
+        path = "documents in memory" if place.is_temporary else ascii(place.public)[1:-1]
+        origin = {"fingerprint": corpus.fingerprint, "path": path, "words": corpus.n_words}
         return Identity(self._FORMAT, origin, self._plain_options(), partial(self._meaning, corpus), inputs)
 
     def _open_run(self, session: Session, corpus: Corpus, inputs: Sequence[Input] = ()) -> AbstractContextManager[Run]:
@@ -255,6 +262,8 @@ class Estimator(Conventions, ABC):
             model._forget()
             model._provenance, model.history_, model.device_ = trained.provenance, trained.history, trained.device
             model.tokenizer_, model.recipe_, model._tables = corpus.tokenizer, recipe, {}
+            if corpus._store.location.is_temporary:  # It lasts only as long as something holds it.
+                model._tables["corpus"] = corpus
             take(model, trained)
             return model
 

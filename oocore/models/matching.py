@@ -31,7 +31,7 @@ def match(corpus: Corpus, model: Any) -> Array:
     """The model's row for each word of the corpus, or -1."""
     rows = rows_for(corpus.words, model.words_)
     if not corpus.word_counts[rows >= 0].any():
-        raise InputError(f"No word of {corpus._store.location} is in the model's vocabulary.")
+        raise InputError(f"No word of {corpus._store.location.described} is in the model's vocabulary.")
     compare_recipes(corpus, model, "--vocab-from")
     return rows
 

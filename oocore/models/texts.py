@@ -33,8 +33,11 @@ def _has_strings(source: Any) -> bool:
     return isinstance(source, np.ndarray) and source.dtype.kind in "UT"
 
 
-def has_words(items: list[Any]) -> bool:
-    """Whether a list has texts or lists of strings, as against rows of numbers. The first value there decides."""
+def first_value(items: list[Any]) -> Any:
+    """The first text, token or number in a list of texts or of rows. Without any, it is an empty text."""
     cells = (value for item in items for value in (item if isinstance(item, _LISTS) else [item]))
-    first = next((value for value in cells if not is_null(value)), "")
-    return isinstance(first, str | bytes)
+    return next((value for value in cells if not is_null(value)), "")
+
+
+def is_ragged(items: list[Any]) -> bool:
+    return len({len(item) for item in items if isinstance(item, _LISTS)}) > 1

@@ -79,6 +79,11 @@ class Location:
             return self.public.removeprefix(os.getcwd() + os.path.sep)
         return self.public
 
+    @property
+    def described(self) -> str:
+        """For messages. The path of a temporary copy would mean nothing to the user."""
+        return "the input" if self.is_temporary else str(self)
+
     def __repr__(self) -> str:
         return f"Location({self.public!r})"
 

@@ -147,6 +147,12 @@ def test_a_format_makes_dates_of_digits_but_never_of_a_day_that_does_not_exist(k
         assert keep(table | {"day": ["20240131", "20240230"]}, date_format="%Y%m%d").columns.types == {"day": "integer"}
 
 
+@pytest.mark.parametrize("columns", [["desk"], {"desk": 1}, {"desk": "ab"}])
+def test_columns_need_names_and_values(columns, tmp_path):
+    with pytest.raises(oocore.OocoreError, match="columns= takes"):
+        oocore.convert_documents(["a", "b"], tmp_path / "corpus", columns=columns)
+
+
 def test_the_value_that_keeps_a_column_from_being_dates_is_named(keep):
     days = ["2024-01-01"] * 30 + ["2024-02-30"]
     with pytest.warns(UserWarning, match="'day' is kept as text, because '2024-02-30' is not a date"):

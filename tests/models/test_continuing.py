@@ -126,3 +126,34 @@ def test_a_stopped_topic_model_is_whole(themed, client):
     assert (len(model.history_), model.doc_topic_.shape) == (2, (1200, 4))
     with pytest.raises(ValueError, match="callback must be a function"):
         model.set_params(callback="print").fit(themed)
+
+
+def test_words_and_a_matrixs_columns_are_never_mixed(client, tmp_path):
+    corpus = oocore.convert_documents(OLD, tmp_path / "old", client=client)
+    model, counts = oocore.LDA(topics=4, epochs=2, client=client).fit(corpus), corpus.to_scipy()
+    with pytest.raises(oocore.OocoreError, match="convert_bow"):
+        model.partial_fit(counts)
+    words = model.words_
+    model.partial_fit(oocore.convert_bow(counts, tmp_path / "named", vocab=corpus.words, client=client))
+    assert (model.words_, model.tokenize(["Sea1!"])) == (words, [["sea1"]])
+    with pytest.raises(oocore.OocoreError, match="without a tokenizer"):
+        model.fit(counts).partial_fit(OLD)
+    with pytest.warns(UserWarning, match="none of the earlier model's words"):
+        model.partial_fit([["sea1", "sea2"]])
+
+
+def test_the_method_the_stop_list_and_the_tokenizer_pass_on(client, tmp_path):
+    oocore.LDA(topics=4, method="vb", stop_words=["sea1", "kraken"], client=client).fit(OLD).save(tmp_path / "first")
+    model = oocore.LDA(pretrained=tmp_path / "first", client=client).fit([["sea2", "kraken", "squid"]])
+    model.partial_fit(NEW).save(tmp_path / "third")
+    assert model.tokenize(["Squid, kraken!"]) == [["squid"]]
+    assert oocore.load_model(tmp_path / "third").method == "vb"
+
+
+@pytest.mark.parametrize("resume", [False, True])
+def test_each_slice_replaces_the_checkpoint_of_the_one_before(client, tmp_path, resume):
+    options = {"topics": 4, "epochs": 3, "client": client}
+    kept, plain = oocore.LDA(checkpoint=tmp_path / "state", resume=resume, **options), oocore.LDA(**options)
+    for model in (kept, plain):
+        model.partial_fit(OLD).partial_fit(NEW).partial_fit(NEW)
+    np.testing.assert_allclose(kept.topic_word_, plain.topic_word_, atol=1e-4)

@@ -1,5 +1,6 @@
 """New text is treated as the training text was, in this process and through a cluster."""
 
+import gc
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -111,3 +112,30 @@ def test_a_model_of_token_lists_does_not_guess_a_tokenizer(client):
     assert (model.recipe_.tokenizer, model.tokenize([["A b", "d"]])) == (None, [["A b"]])
     with pytest.raises(ValueError, match="without a tokenizer, so give each document as a list of tokens"):
         model.transform(["A b c"])
+
+
+def test_a_model_of_a_python_tokenizer_takes_token_lists_everywhere(client, tmp_path):
+    lists = [text.split() for text in TRAINING[:100]]
+    corpus = oocore.convert_documents(TRAINING[:100], tmp_path / "corpus", tokenizer=str.split, client=client)
+    model = oocore.LDA(topics=2, epochs=2, client=client).fit(corpus)
+    assert model.score(lists) == pytest.approx(model.score(corpus))
+    assert model.similar_documents(3, corpus=lists) == model.similar_documents(3, corpus=corpus)
+    assert model.partial_fit(lists).tokenizer_ == corpus.tokenizer
+    with pytest.raises(oocore.OocoreError, match="by a Python tokenizer"):
+        model.partial_fit(TRAINING[:100])
+
+
+def test_integers_are_ids_if_they_cannot_be_counts_or_the_model_has_such_words(client):
+    model = oocore.LDA(topics=2, epochs=2, client=client).fit([[101, 205, 7], [101, 9], [9, 7, 7, 7]] * 9)
+    assert sorted(model.words_) == ["101", "205", "7", "9"]
+    np.testing.assert_array_equal(model.transform([[101, 205, 7, 9]]), model.transform([["101", "205", "7", "9"]]))
+    with pytest.warns(UserWarning, match="taken as a matrix"):
+        assert model.fit([[101, 205, 7], [101, 9, 7]]).words_ == ["0", "1", "2"]
+
+
+def test_the_training_documents_are_found_in_any_folder_and_in_memory(client, tmp_path):
+    corpus = oocore.convert_documents(TRAINING, tmp_path / "l'été", client=client)
+    for source in (corpus, TRAINING):
+        model = oocore.Word2Vec(dim=8, epochs=1, client=client).fit(source)
+        gc.collect()
+        assert model.similar_documents(TRAINING[5], topn=1)[0][1] == pytest.approx(1, abs=1e-5)

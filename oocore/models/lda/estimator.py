@@ -8,7 +8,7 @@ from typing import Any, Self
 from oocore.cluster.connecting import connect
 from oocore.cluster.progress import Progress
 from oocore.corpus.core import Corpus
-from oocore.errors import OocoreError, OptionError
+from oocore.errors import InputError, OocoreError, OptionError
 from oocore.formats.csr import as_counts
 from oocore.models import texts
 from oocore.models.estimator import recipe_of
@@ -32,6 +32,8 @@ from oocore.training.identity import Input, Options
 from oocore.training.run import Run, Trained
 from oocore_kernels.lda import Settings
 
+_RUN = ("corpus", "inputs", "options")
+"""These details tell one run from another."""
 _THREADS_TO_COME = 8
 """Partitions are sized once for the whole run, so on an adaptive cluster they are sized for at least this many."""
 
@@ -56,43 +58,60 @@ class LDA(FittedTopics, LDAOptions):
         if not self.__sklearn_is_fitted__():
             return self.fit(X)
         check(self)
-        if (
-            matrices.is_matrix(source := texts.listed(X))
-            and (width := as_counts(source).shape[1]) < self.n_features_in_
-        ):
+        if self._is_matrix(source := texts.listed(X)) and (width := as_counts(source).shape[1]) < self.n_features_in_:
             raise matrices.width_error(width, self.n_features_in_)
-        return self._fit_from(copy.copy(self), source)
+        replacing = {"force": True, "resume": False} if self._has_own_checkpoint() else {}
+        return self._fit_from(copy.copy(self), source, **replacing)
+
+    def _has_own_checkpoint(self) -> bool:
+        """Whether the checkpoint's folder holds the run that made this very model, which is then of no more use."""
+        state = state_to_resume(self.__sklearn_clone__().set_params(resume=True))
+        return state is not None and all(state.attributes.get(name) == self._provenance.get(name) for name in _RUN)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         rows = self.fit(X).doc_topic_
         return rows if texts.is_stored(X) else self._as_output(rows, X)
 
-    def _fit_from(self, earlier: "LDA | None", source: Any) -> Self:
-        trainer = self._inheriting(earlier)
+    def _fit_from(self, earlier: "LDA | None", source: Any, **options: Any) -> Self:
+        trainer = self._inheriting(earlier).set_params(**options)
         trainer._fit(earlier, source)
         self._forget()
         vars(self).update({name: value for name, value in vars(trainer).items() if name not in self.get_params()})
         return self
 
     def _inheriting(self, earlier: "LDA | None") -> Self:
-        """A twin that has the earlier model's number of topics, and its `eta` unless another was given."""
+        """A twin that has the earlier model's values for some options, where these were left at their defaults."""
         twin = self.__sklearn_clone__()
         if earlier is None:
             return twin
         if self.topics not in (topics := len(earlier.alpha_), LDAOptions.topics):
             raise OptionError(f"The pretrained model has {topics} topics, not {self.topics}. Leave out --topics.")
+        for name in ("method", "stop_words"):
+            if isinstance(own := getattr(self, name), str) and own == getattr(LDAOptions, name):
+                twin.set_params(**{name: earlier._provenance["options"][name]})
         return twin.set_params(topics=topics, eta=self.eta or earlier.eta_)
+
+    def _training_source(self, earlier: "LDA | None", source: Any) -> Any:
+        """A corpus, or the counts of a matrix."""
+        if not (earlier._is_matrix(source) if earlier else matrices.is_matrix(source)):
+            return self._corpus(source, recipe_from=earlier)
+        if earlier and not earlier._has_numbered_words:
+            hint = "Name its columns with oocore.convert_bow(matrix, path, vocab=words), and pass that corpus."
+            raise InputError(f"The topics so far are over words, and a matrix has none. {hint}")
+        return matrices.training_counts(source)
 
     def _fit(self, earlier: "LDA | None", source: Any) -> None:
         if self.patience and not self.holdout:
             raise OptionError("--patience watches the held-out loss, so it needs --holdout, such as 0.05.")
         in_memory, start = not texts.is_stored(source), earlier._as_pretrained() if earlier else None
-        source = as_counts(source) if matrices.is_matrix(source) else self._corpus(source, **recipe_of(earlier))
+        source = self._training_source(earlier, source)
 
         def take(model: Self, trained: Trained) -> None:
             model._statistics, model.alpha_ = trained.tables["statistics"], trained.tables["alpha"]
             if start:
                 model._statistics = restored(model._statistics, start.statistics)
+            if earlier and corpus.kind == "bow":  # Counts say nothing of how text is to be treated.
+                model.tokenizer_, model.recipe_ = earlier.tokenizer_, earlier.recipe_
             model.words_, model.word_counts_, model._word_ids, model.dropped_words_, model._rare_words, _ = vocabulary
             model._documents = {name: array for name, array in trained.stored.items() if name.startswith("doc_")}
             kept = {name: trained.stored[name] for name in corpus.columns.arrays if trained.stored}

@@ -40,7 +40,7 @@ def evaluate(session: Session, inference: Inference, top: Array) -> dict[str, An
             loss, tokens, together = loss + result[0], tokens + result[1], together + result[2]
             show(partition.stop_document, "")
     if not tokens:
-        raise InputError(f"{inference.corpus.location} has too few of the model's words to score it.")
+        raise InputError(f"Too few of the model's words are in {inference.corpus.location.described} to score it.")
     coherences = pairs.coherences(together)
     return {
         "perplexity": math.exp(loss / tokens),

@@ -78,7 +78,7 @@ class FittedTopics(Estimator, ABC):
 
     def transform(self, X: Any) -> Any:
         """Documents x topics: a Dask array for a corpus, and NumPy for a matrix, texts or token lists."""
-        if not matrices.is_matrix(source := texts.listed(X)):
+        if not self._is_matrix(source := texts.listed(X)):
             return super().transform(X if hasattr(X, "__len__") else source)
         counts, encoder = self._own_columns(source), self._encoder()
         blocks = (counts[start : start + _ROWS_AT_ONCE] for start in range(0, max(counts.shape[0], 1), _ROWS_AT_ONCE))
@@ -106,7 +106,7 @@ class FittedTopics(Estimator, ABC):
 
     def evaluate(self, X: Any, *, top: int = 10) -> dict[str, Any]:
         """`perplexity`, `npmi`, `umass`, `c_v` and `diversity` on some documents, by each topic's `top` words."""
-        is_matrix = matrices.is_matrix(source := texts.listed(X))
+        is_matrix = self._is_matrix(source := texts.listed(X))
         source = self._own_columns(source) if is_matrix else self._corpus(source, recipe_from=self)
         with connect(self) as session:
             corpus = matrices.stored(session, source)
@@ -176,6 +176,15 @@ class FittedTopics(Estimator, ABC):
         return (
             self._training_documents() if corpus is None and self._documents else super()._documents_to_search(corpus)
         )
+
+    @property
+    def _has_numbered_words(self) -> bool:
+        """Whether the words are only the numbers of a matrix's columns."""
+        matches = (at < 0 or word == str(at) for word, at in zip(self.words_, self._word_ids, strict=True))
+        return self.recipe_.tokenizer is None and self._prepared("numbered", lambda: all(matches))
+
+    def _is_matrix(self, source: Any) -> bool:
+        return matrices.is_matrix(source, knows_ids=self.words_[0].isdigit() and not self._has_numbered_words)
 
     def _own_columns(self, matrix: Any) -> Any:
         return matrices.own_columns(as_counts(matrix), self._word_ids, self.n_features_in_)

@@ -1,21 +1,38 @@
 """Matrices of counts, which LDA takes in place of a corpus."""
 
+from numbers import Integral
 from typing import Any
 
 from oocore.cluster.session import Session
 from oocore.convert.runs import write_matrix
 from oocore.corpus.core import Corpus
-from oocore.errors import InputError, OptionError
-from oocore.formats.csr import open_scipy
+from oocore.errors import InputError, OptionError, warn
+from oocore.formats.csr import as_counts, open_scipy
 from oocore.models import texts
 from oocore.store.location import Location
 from oocore.store.staging import new_store
 from oocore_kernels.arrays import Array
 
 
-def is_matrix(source: Any) -> bool:
-    """`source` comes from `texts.listed`. Lists of numbers are counts, not tokens."""
-    return not (texts.is_stored(source) or (isinstance(source, list) and texts.has_words(source)))
+def is_matrix(source: Any, knows_ids: bool = False) -> bool:
+    """`source` comes from `texts.listed`.
+
+    Lists of integers are counts, unless their lengths differ or the model's words are such ids.
+    """
+    if not isinstance(source, list):
+        return not texts.is_stored(source)
+    first = texts.first_value(source)
+    return not (
+        isinstance(first, str | bytes) or (isinstance(first, Integral) and (knows_ids or texts.is_ragged(source)))
+    )
+
+
+def training_counts(source: Any) -> Any:
+    counts = as_counts(source)
+    is_full = counts.nnz == counts.shape[0] * counts.shape[1]
+    if is_full and isinstance(source, list) and isinstance(texts.first_value(source), Integral):
+        warn("Lists of integers of one length are taken as a matrix of counts. If they are ids, give them as strings.")
+    return counts
 
 
 def stored(session: Session, source: Any) -> Corpus:

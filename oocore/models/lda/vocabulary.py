@@ -9,7 +9,7 @@ import numpy as np
 from oocore.cluster.progress import Progress
 from oocore.convert import word_rules
 from oocore.corpus.core import Corpus
-from oocore.errors import InputError
+from oocore.errors import InputError, warn
 from oocore.formats.word_lists import are_stop_words, language_list, language_of, stop_words, warn_that_none_match
 from oocore.store.root import Store
 from oocore.training.identity import Input, Options, digest
@@ -46,8 +46,8 @@ def choose_words(
 
     `picked` is that of a run that is resumed.
     """
-    if picked is None and earlier is not None:
-        picked = {"language": earlier.picked.get("language")}
+    if picked is None and earlier is not None and earlier.picked.get("language"):
+        picked = {"language": earlier.picked["language"]}
     masks, picked = _stop_masks(corpus, options, picked)
     if progress and picked == {"language": None}:
         progress.say("No language's stop list fits these words, so none is used.")
@@ -61,7 +61,10 @@ def choose_words(
     masks = {reason: mask & is_new for reason, mask in masks.items()}
     keep = word_rules.left_by(masks, corpus.words, corpus.word_counts, progress)
     if not corpus.word_counts[keep].any():
-        raise InputError("The vocabulary is empty: --stop-words, --min-df and --max-df leave no words.")
+        fault = "The new documents have nothing to learn from" if earlier else "The vocabulary is empty"
+        raise InputError(f"{fault}: --stop-words, --min-df and --max-df leave no words.")
+    if earlier and (old_ids < 0).all():
+        warn("The new documents have none of the earlier model's words, so its topics say nothing of them.")
     ids = np.append(old_ids, np.flatnonzero(keep & is_new)).astype(np.int32)
     counts = np.where(ids >= 0, corpus.word_counts[ids], 0) + np.pad(known.counts, (0, len(ids) - len(old_ids)))
     others = {reason: mask for reason, mask in masks.items() if reason != _RARE}

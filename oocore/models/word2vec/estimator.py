@@ -14,7 +14,6 @@ from oocore.errors import OocoreError
 from oocore.formats.sources import Source
 from oocore.models.estimator import Estimator, recipe_of
 from oocore.models.inference import Encoder
-from oocore.models.texts import is_stored
 from oocore.models.word2vec.algorithm import Word2VecAlgorithm
 from oocore.models.word2vec.options import Replication, Word2VecOptions
 from oocore.models.word2vec.start import choose_start
@@ -59,10 +58,11 @@ class Word2Vec(Estimator, Replication, Word2VecOptions):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train on a text corpus, on the path of one, or on a list of strings or of token lists."""
         check(self)
-        corpus = self._corpus(X) if is_stored(X) else self._corpus(X, **self._conversion_for_fit())
+        earlier = self._pretrained()
+        corpus = self._corpus(X, recipe_from=earlier if isinstance(earlier, Estimator) else None)
         if corpus.kind != "tokens":
             raise OocoreError(f"{corpus._store.location} is bag-of-words. word2vec needs word order: convert the text.")
-        start = choose_start(corpus, self, self._pretrained())
+        start = choose_start(corpus, self, earlier)
         counts = np.bincount(start.rows, corpus.word_counts, len(start.words))
         options = replace(Word2VecOptions(**values(self, Word2VecOptions)), pretrained=None)
 
