@@ -81,6 +81,11 @@ def values(options: Any, group: type) -> dict[str, Any]:
     return {each.name: getattr(options, each.name) for each in fields(group)}
 
 
+def repeated(value: str | Iterable[str]) -> tuple[str, ...]:
+    """The values of an option that may be repeated. The library also takes a single string."""
+    return (value,) if isinstance(value, str) else tuple(value)
+
+
 def plain(value: Any) -> Any:
     """An option's value as JSON has it."""
     if hasattr(value, "dtype") and not getattr(value, "ndim", 1):

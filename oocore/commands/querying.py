@@ -115,11 +115,11 @@ def _print_breakdown(lda: "oocore.LDA", column: str, period: str, relevance: flo
         print_json([dict(zip(("group", "documents", "tokens", "shares"), each, strict=True)) for each in facts])
         return
     labels = [safe(column), *("(missing)" if group is None else safe(str(group)) for group in groups)]
-    topics = range(shares.shape[1])
+    topics, width = range(shares.shape[1]), max(map(len, labels))
     lines = [["documents", *map(str, topics)]]
     lines += [[f"{count:,}", *(f"{share:.0%}" for share in row)] for count, row in zip(documents, shares, strict=True)]
     for label, (count, *cells) in zip(labels, lines, strict=True):
-        click.echo(f"{label:<{max(map(len, labels))}}  {count:>9}" + "".join(f"{cell:>5}" for cell in cells))
+        click.echo(f"{label:<{width}}  {count:>9}" + "".join(f"{cell:>5}" for cell in cells))
     click.echo()
     for topic, words in zip(topics, lda.top_words(5, relevance=relevance), strict=True):
         click.echo(f"{topic:>4}  {' '.join(safe(word) for word, _ in words)}")

@@ -13,7 +13,7 @@ from oocore.convert.deriving import commit_derived, deriving
 from oocore.corpus.partitions import plan_partitions
 from oocore.errors import OocoreError
 from oocore.formats.word_lists import are_stop_words, stop_words, warn_that_none_match
-from oocore.options import Filtering, PathLike, checked, plain
+from oocore.options import Filtering, PathLike, checked, plain, repeated
 from oocore.store.corpus import UNITS, CorpusWriter, Partition, Pieces, read_documents, read_entries
 from oocore.store.location import Location
 from oocore.store.recipe import Recipe
@@ -29,8 +29,8 @@ _RECORDED = ("min_count", "max_vocab", "min_df", "max_df", "min_length", "drop_n
 
 def filter_of(source: Store, output: PathLike, options: dict[str, Any]) -> Location:
     chosen = checked(Filtering, options)
-    chosen.drop = [chosen.drop] if isinstance(chosen.drop, str) else list(chosen.drop)
-    step = {"step": "filter"} | {name: plain(getattr(chosen, name)) for name in _RECORDED} | {"drop": chosen.drop}
+    step = {"step": "filter"} | {name: plain(getattr(chosen, name)) for name in _RECORDED}
+    step["drop"] = list(repeated(chosen.drop))
     words, counts = source.arrays["words"].read_whole().tolist(), source.arrays["word_counts"].read_whole()
     stops = stop_words(chosen.stop_words, chosen.storage_options)
     masks = _by_rules(words, step, stops)
@@ -83,8 +83,8 @@ def keep_words(session: Session, source: Store, new: NewStore, keep: Array, reci
     stops = [*(partition.first_document for partition in partitions[1:]), documents]
     task, placed = partial(write_kept_words, source, writer), list(zip(partitions, starts, stops, strict=True))
     pieces = [piece for written in session.map_shown("Writing", task, placed, sizes, unit, ids) for piece in written]
-    vocabulary = {name: source.arrays[name].read_whole()[keep] for name in ("words", "word_counts", "document_counts")}
-    dropped = source.arrays["word_counts"].read()[~keep].sum()
+    whole = {name: source.arrays[name].read_whole() for name in ("words", "word_counts", "document_counts")}
+    vocabulary, dropped = {name: values[keep] for name, values in whole.items()}, whole["word_counts"][~keep].sum()
     commit_derived(
         session, source, new, writer.finish(pieces, session.map) | new.draft.write(vocabulary), recipe, dropped
     )

@@ -15,7 +15,7 @@ from oocore.formats.layouts import Sample, TableOptions, checked_separator
 from oocore.formats.records import BadRecordError, Batch, Columns, Record, loosely
 from oocore.formats.sources import Source, unchanged
 from oocore.formats.text import Text, checked_encoding
-from oocore.options import TextFiles
+from oocore.options import TextFiles, repeated
 from oocore.store.writing import Mapper
 
 _ENCODING_ADVICE = "Name the file's encoding with --encoding (cp1252 is common), or pass --encoding-errors replace."
@@ -74,13 +74,16 @@ class FileReader:
 
         The `usual` columns stand in for options that were not given, where the file has them.
         """
-        one_by_one = options.parse_lists or not isinstance(options.tokenizer, str)
         columns = Columns(
-            _names(options.column), options.id_column, options.skip_bad_records, options.parse_lists, one_by_one
+            text=repeated(options.column),
+            id=options.id_column,
+            skip_bad=options.skip_bad_records,
+            parse_lists=options.parse_lists,
+            one_by_one=options.parse_lists or not isinstance(options.tokenizer, str),
+            kept=tuple(dict.fromkeys(repeated(options.keep_column))),
+            keeps_text=bool(options.keep_text or usual.get("keep_text")),
+            date_format=options.date_format or usual.get("date_format"),
         )
-        kept = tuple(dict.fromkeys(_names(options.keep_column)))
-        columns = columns._replace(kept=kept, keeps_text=bool(options.keep_text or usual.get("keep_text")))
-        columns = columns._replace(date_format=options.date_format or usual.get("date_format"))
         reading = {"errors": options.encoding_errors, "line_ends": options.line_ends, "advice": _ENCODING_ADVICE}
         text_of: Any = partial(Text, encoding=checked_encoding(options.encoding), **reading)  # type: ignore[arg-type]
         format, sources = options.format, [source for found in inputs for source in found]
@@ -192,10 +195,6 @@ def _table_options(format: str, options: TextFiles) -> TableOptions:
     return TableOptions(separator, format == "tsv", options.header, options.quoting, options.skip_rows)
 
 
-def _names(option: str | Sequence[str]) -> tuple[str, ...]:
-    return (option,) if isinstance(option, str) else tuple(option)
-
-
 def _names_in(
     format: str, first: Source, text_of: Callable[[Source], Text], options: TextFiles, likely: Sequence[str]
 ) -> list[str]:
@@ -207,7 +206,7 @@ def _names_in(
         from oocore.formats.jsonl import JsonArrays, JsonLines
 
         return (JsonArrays if format == "json" else JsonLines).names_in(text_of(first))
-    sample = Sample(text_of(first), _table_options(format, options), _names(options.column) or tuple(likely))
+    sample = Sample(text_of(first), _table_options(format, options), repeated(options.column) or tuple(likely))
     return list(sample.layout(Doubts())[0].names)
 
 

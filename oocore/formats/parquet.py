@@ -1,6 +1,6 @@
 """Parquet, a run of row groups at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -73,7 +73,7 @@ class Parquet:
                     ".".join(path): _sample(file, path, kind) for path, kind in own if not pa.types.is_struct(kind)
                 }
                 columns = columns._replace(text=(guess_column(sample, columns.id, first.name),))
-        present = cls.names_in(first)
+        present = _names(first, fields)
         for name in columns.names:
             find_column(name, present, first.name)
         strings = {loosely(".".join(path)) for path, kind in fields if columnar.holds_text(kind)}
@@ -82,8 +82,7 @@ class Parquet:
     @staticmethod
     def names_in(first: Source) -> list[str]:
         with opened_parquet(first) as file:
-            present = [".".join(path) for path, _ in _fields(file.schema_arrow)]
-        return present + [name for name in partition_values(first) if name not in present]
+            return _names(first, _fields(file.schema_arrow))
 
     def spans(self, source: Source, size: int, mapper: object, doubts: Doubts) -> list[RowGroups]:
         if _SWELLING * source.size <= size:
@@ -126,3 +125,9 @@ class Parquet:
 
 def _namer(source: Source, rows_before: int) -> Callable[[int], str]:
     return lambda row: f"{source.name}, row {rows_before + row + 1}"
+
+
+def _names(source: Source, fields: Iterable[tuple[Sequence[str], Any]]) -> list[str]:
+    """The file's own columns, and then those that its folders add."""
+    own = [".".join(path) for path, _ in fields]
+    return own + [name for name in partition_values(source) if name not in own]

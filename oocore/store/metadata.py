@@ -81,7 +81,9 @@ class Metadata(Mapping[str, Array]):
         low, high = int(offsets[0]), int(offsets[-1])
         if most_bytes is not None and high - low - 1 > most_bytes:
             return [nearby(self.arrays["text"], low, low + most_bytes).tobytes().decode(errors="ignore") + " …"]
-        return Strings(nearby(self.arrays["text"], low, high), offsets[1:] - low).tolist()
+        texts = Strings(nearby(self.arrays["text"], low, high).copy(), offsets[1:] - low)
+        texts.data[texts.ends - 1] = 0  # In the store, a line feed follows each one.
+        return texts.tolist()
 
     def in_memory(self) -> Self:
         return type(self)(self.types, {name: array[:] for name, array in self.arrays.items()})

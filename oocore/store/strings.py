@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -15,9 +14,9 @@ TEXT = np.dtypes.StringDType()
 @dataclass(frozen=True)
 class Strings:
     data: Array
-    """This is each string in UTF-8, followed by one spare byte. To be stored as strings, those must be NULs."""
+    """This is each string in UTF-8, followed by a NUL. A string may hold NULs too."""
     ends: Array
-    """These are the offsets just after the spare bytes."""
+    """These are the offsets just after the NULs that follow the strings."""
 
     @classmethod
     def of(cls, strings: Sequence[str]) -> Self:
@@ -41,8 +40,10 @@ class Strings:
         return Strings(self.data[low:high], self.ends[start:stop] - low)
 
     def tolist(self) -> list[str]:
-        data = self.data.tobytes()
-        return [data[start : end - 1].decode() for start, end in pairwise([0, *self.ends.tolist()])]
+        strings = str(self.data.data, "utf-8").split("\0")[:-1]
+        if len(strings) == len(self):
+            return strings
+        return [str(self[row : row + 1].data[:-1].data, "utf-8") for row in range(len(self))]
 
     def as_chunk(self, rows: int) -> Array:
         """Zarr's `vlen-utf8` encoding: the count, then each string after its size. Empty strings fill the chunk."""
