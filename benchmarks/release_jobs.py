@@ -57,14 +57,16 @@ TIMED = {
     "online LDA, 12 M entries, 1 epoch": _job(oocore.LDA, "generated", topics=50, epochs=1, update="online"),
     "two processes: skip-gram in shared memory": _vectors(epochs=2, on_processes=True),
     "two processes: skip-gram on separate replicas": _vectors(epochs=2, on_processes=True, replicas="worker"),
-    "two processes: batch LDA on the dictionary": _job(oocore.LDA, "text", topics=50, epochs=4, on_processes=True),
+    "two processes: batch LDA on the dictionary": _job(
+        oocore.LDA, "text", topics=50, epochs=4, stop_words="english", on_processes=True
+    ),
     "converting dictionary x10": lambda: oocore.convert_text("large.txt", "converted", threads=2, force=True),
     "five epochs of the loader": lambda: [
         sum(1 for _ in oocore.Loader("text", batch_size=256, shuffle=True)) for _ in range(5)
     ],
     "`oocore convert text`": _command("convert", "text", "small.txt", "small"),
     "`oocore train word2vec`": _command("train", "word2vec", "small", "vectors"),
-    "`oocore train lda`": _command("train", "lda", "small", "topics"),
+    "`oocore train lda`": _command("train", "lda", "small", "topics", "--stop-words", "english"),
 }
 
 _MODES = [{"architecture": a, "objective": o} for a in ("skipgram", "cbow") for o in ("negative", "hierarchical")]
