@@ -6,6 +6,7 @@ import numpy as np
 
 from oocore_kernels import lda, word2vec
 from oocore_kernels.arrays import as_table, padded
+from oocore_kernels.subwords import piece_size
 from tests import reference
 
 MODES = {
@@ -27,17 +28,26 @@ def word2vec_problem(dim, lengths, words=30, sample=0.02):
     model = word2vec.Model(*tables, *draws, *word2vec.tree_paths(word2vec.huffman_tree(counts)), counts)
     tokens = rng.integers(0, min(words, 24), sum(lengths), dtype=np.int32)
     keys = np.uint64(2**63 + 11), np.uint64(12)
-    return model, word2vec.Batch(tokens, np.cumsum([0, *lengths]), 2**33 + 5, *keys, 0.05, 0.01)
+    return model, word2vec.Batch(tokens, np.cumsum([0, *lengths]), 2**33 + 5, *keys, 0.05, 0.01, 2**31 + 7)
 
 
-def check_word2vec(device, settings, model, batch, threads=1):
-    inputs, outputs, loss, examples = reference.word2vec(model, settings, batch)
+def with_subwords(model):
+    """Each word gets a row of its own and up to five of twelve others, some of them twice."""
+    rng, words = np.random.default_rng(0), len(model.keep)
+    lists = [[word, *rng.integers(words, words + 12, word % 6)] for word in range(words)]
+    subwords = word2vec.Subwords(np.cumsum([0, *map(len, lists)]), np.concatenate(lists).astype(np.int32))
+    return model._replace(inputs=as_table(np.vstack([model.inputs, model.outputs[:12]]))), subwords
+
+
+def check_word2vec(device, settings, model, batch, threads=1, composed=False):
+    model, subwords = with_subwords(model) if composed else (model, None)
+    inputs, outputs, loss, examples = reference.word2vec(model, settings, batch, subwords, piece_size(model, threads))
     assert not np.allclose(inputs, model.inputs[:, : settings.dim], atol=1e-3)
-    trainer = import_module(f"oocore_kernels.{device}.word2vec").Trainer(model, settings, threads)
+    trainer = import_module(f"oocore_kernels.{device}.word2vec").Trainer(model, settings, threads, subwords)
     [sums] = trainer.train([batch])
     trainer.synchronize()
     np.testing.assert_allclose(sums[0], loss, rtol=1e-4)
-    assert sums[1] == examples
+    np.testing.assert_allclose(sums[1], examples, rtol=1e-6)
     for table, expected in ((model.inputs, inputs), (model.outputs, outputs)):
         np.testing.assert_allclose(table[:, : settings.dim], expected, atol=1e-4)
         assert not table[:, settings.dim :].any()

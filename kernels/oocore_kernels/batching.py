@@ -4,7 +4,7 @@ import numpy as np
 
 from oocore_kernels.arrays import Array
 from oocore_kernels.compiling import kernel
-from oocore_kernels.draws import draw_column, draw_radius
+from oocore_kernels.draws import draw_negative, draw_radius
 from oocore_kernels.pointers import advance, pointer
 
 
@@ -87,5 +87,4 @@ def draw_negatives(noise: Array, key: np.uint64, negatives: Array) -> None:
     """Fill a matrix from an alias table."""
     for row in range(len(negatives)):
         for number in range(negatives.shape[1]):
-            column, coin = draw_column(key, row, number, len(noise))
-            negatives[row, number] = noise[column, 1] if coin >= noise[column, 0] else column
+            negatives[row, number] = draw_negative(pointer(noise), len(noise), key, row, number)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 from oocore_kernels.numba_internals import cache_on_disk
 
@@ -34,6 +34,16 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a step of a kernel into its callers."""
     return cast(Function, njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a large step of a kernel once, for all its callers."""
+    return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def portable(function: Function) -> Function:
+    """Compile a small function into the kernels of either device. Python calls it as it stands."""
+    return cast(Function, register_jitable(forceinline=True, error_model="numpy")(function))
 
 
 def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:

@@ -8,9 +8,11 @@ steps before any sees the result, and overshoots if m is large. So a row's learn
 import numpy as np
 
 from oocore_kernels.arrays import Array
-from oocore_kernels.word2vec import Model, Settings
+from oocore_kernels.tiles import TOP_NODES
+from oocore_kernels.word2vec import Model, Settings, kept_counts
 
 CROWD = 16
+_CENTRES_IN_A_TILE, _CENTRES_AT_THE_TOP = 8, 4
 _WORDS_PER_WARP = 16
 """In a small vocabulary every row would be damped, so it gets fewer warps."""
 
@@ -21,16 +23,19 @@ def warps_for(words: int, resident_warps: int) -> int:
 
 
 def damping(model: Model, settings: Settings, warps: int) -> tuple[Array, Array]:
-    """A factor for each input row, and for each output row."""
+    """A factor for each word's input vector, and for each output row."""
+    words = len(model.keep)
     if warps == 1:  # A lone warp sees all its own steps, as a thread of the CPU does.
-        return np.ones(len(model.inputs), np.float32), np.ones(len(model.outputs), np.float32)
-    kept = model.counts * (model.keep / 2**32)
-    shares, words, contexts = kept / kept.sum(), len(kept), settings.window + 1 + settings.paired
+        return np.ones(words, np.float32), np.ones(len(model.outputs), np.float32)
+    shares = kept_counts(model) / kept_counts(model).sum()
+    centres = warps * (_CENTRES_IN_A_TILE if settings.shared else 1)
     if settings.hierarchical:
         targets = np.bincount(model.paths >> 1, np.repeat(shares, np.diff(model.path_starts)), words)
+        targets[:TOP_NODES] *= 1 if settings.cbow else _CENTRES_AT_THE_TOP
     else:
         own = model.noise[:, 0] / 2**32
         noise = (own + np.bincount(model.noise[:, 1], 1 - own, words)) / words
-        targets = (1 + settings.paired) * shares + settings.negative * noise
-    inputs, outputs = (CROWD / np.maximum(warps * chance, CROWD) for chance in (contexts * shares, targets))
+        targets = shares + settings.negative * noise
+    chances = (settings.window + 1) * shares, targets
+    inputs, outputs = (CROWD / np.maximum(centres * chance, CROWD) for chance in chances)
     return inputs.astype(np.float32), outputs.astype(np.float32)

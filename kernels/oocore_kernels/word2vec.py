@@ -1,13 +1,28 @@
-"""What the word2vec kernels of both devices take, and the tables behind their random choices.
+"""word2vec's algorithm, what the kernels of both devices take, and the tables behind their random choices.
 
-The algorithm, for each token that subsampling keeps (a centre):
+Subsampling keeps some of a batch's tokens. A kept token's contexts are the kept tokens of its own document that lie
+within its radius, which is drawn from 1 to `window`. A step scores some input rows against some output rows (the
+targets), takes the gradient of the logistic loss, and moves both. CBOW's input is the mean or the sum of the contexts.
 
-- Its contexts are the kept tokens of its document within a random radius.
-- Its targets are output rows with signs: the centre (+) and negatives (-), or the centre's path in the Huffman tree.
-- Skip-gram scores each context against each target. CBOW scores the contexts' mean or sum.
-- With shared negatives, centres go in pairs that have the first one's radius and negatives. A context of both is
-  then scored against each negative once, with a weight of two, which saves a third of the arithmetic.
-- A step scores at most MAX_INPUTS inputs against at most MAX_TARGETS targets, and then moves both.
+**The tile step** trains negative sampling with shared negatives. A tile is TILE consecutive kept tokens, of any
+documents. Its reach is the furthest that one of them has a context, and its span is the tile with that many tokens on
+either side.
+
+1. Skip-gram's inputs are the tile's tokens and its positive targets are the span's. It draws no radius. A pair at
+   distance d has the weight (window + 1 - d) / window, which is the chance that a drawn radius would cover it.
+   CBOW's inputs each have one positive target, their own token, with a weight of 1.
+2. All the inputs share K negatives. The weight of a negative for an input is `negative` / K times that of the input's
+   positives, leaving out those that are the same word as the negative. So the loss has the textbook's expectation.
+   The negatives come from an evenly spread sequence, so that each word is drawn at regular intervals.
+3. `tile_steps` divides the negatives and skip-gram's positives among steps; CBOW's positives are in the first. At the
+   defaults there is one step. It takes all its gradients from the rows as it finds them.
+4. A row's load is the sum of the sizes of its gradients in the step, over all the places where its word occurs.
+   Its summed gradient would overshoot if its load is high or the rows are long, so a load factor then slows it.
+
+**The window step** is the textbook algorithm, for one token (the centre) at a time. Its targets are the centre and
+negatives of its own for each input, or the centre's path in the Huffman tree. It scores at most MAX_INPUTS inputs
+against at most MAX_TARGETS targets. Skip-gram leaves the first TOP_NODES nodes of the tree out of its window steps.
+Before each tile's centres, one tile step trains the tile's tokens against those nodes, for all their centres at once.
 """
 
 from typing import NamedTuple
@@ -15,16 +30,13 @@ from typing import NamedTuple
 import numpy as np
 
 from oocore_kernels.arrays import Array
-from oocore_kernels.compiling import kernel
+from oocore_kernels.compiling import kernel, portable
 
 MAX_TARGETS = 8
 """One input's scores fill the narrowest vector."""
 
 MAX_INPUTS = 12
 """A target gets the summed gradient of a step's inputs; summing many more would overshoot."""
-
-SEGMENT = 256
-"""No pair spans a multiple of this many tokens into a document, so that warps can share a long document."""
 
 
 class Settings(NamedTuple):
@@ -34,11 +46,21 @@ class Settings(NamedTuple):
     cbow: bool
     mean: bool
     hierarchical: bool
-    paired: bool  # negatives are shared
+    shared: bool  # Negatives are shared, so the tile step trains.
+
+
+class Subwords(NamedTuple):
+    """The rows of the input table whose mean is each word's input vector. See `oocore_kernels.subwords`."""
+
+    starts: Array  # (words + 1,) int64
+    rows: Array  # int32
+
+
+NO_SUBWORDS = Subwords(np.zeros(1, np.int64), np.zeros(0, np.int32))
 
 
 class Model(NamedTuple):
-    inputs: Array  # (words, padded dim) float32
+    inputs: Array  # (words, padded dim) float32; with subwords, a row for each word and for each bucket in use
     outputs: Array  # (words, padded dim) float32; with a tree, a row for each inner node, the root first
     keep: Array  # (words,) uint32: a token stays if 32 random bits are no greater
     noise: Array  # (words, 2) uint32: an alias table's thresholds and aliases
@@ -55,6 +77,18 @@ class Batch(NamedTuple):
     noise_key: np.uint64
     first_rate: float
     last_rate: float
+    tiles_before: int = 0  # about so many tiles come earlier in the epoch, which places the batch among the negatives
+
+
+@portable
+def least_radius(settings: Settings) -> int:
+    """Skip-gram's tile step weighs the whole window, and draws no radius."""
+    return settings.window if settings.shared and not settings.cbow else 0
+
+
+def kept_counts(model: Model) -> Array:
+    """How often subsampling is expected to keep each word, in an epoch."""
+    return np.asarray(model.counts * ((model.keep + 1.0) / 2**32))
 
 
 def keep_thresholds(counts: Array, sample: float) -> Array:

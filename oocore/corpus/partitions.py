@@ -10,9 +10,10 @@ from oocore.store.corpus import Documents, Partition, check_offsets
 from oocore.store.root import Store
 from oocore_kernels.arrays import Array
 from oocore_kernels.bags import count_words
-from oocore_kernels.word2vec import SEGMENT
 
 _OFFSETS_AT_ONCE = 2**20
+_SHORTEST_PIECE = 256
+"""A document is never cut into pieces shorter than this, since no window spans a cut."""
 _NO_COUNTS = np.zeros(0)
 
 
@@ -31,12 +32,12 @@ def plan_partitions(
         crossing[-(first + 1) % most_documents :: most_documents] = True
         crossing[-1] |= first + len(crossing) == documents
         if cut_documents:  # A long document stands alone.
-            crossing[:-1] |= np.diff(offsets)[1:] > max(size, SEGMENT)
+            crossing[:-1] |= np.diff(offsets)[1:] > max(size, _SHORTEST_PIECE)
         ends = np.flatnonzero(crossing) + 1
         cuts.update(zip((first + ends).tolist(), offsets[ends].tolist(), strict=True))
     if indptr.read(0, 1)[0] != 0 or cuts[documents] != entries:
         raise OocoreError(f"{store.location} is damaged: indptr does not span the entries. Convert it again.")
-    spans = _spans(list(cuts.items()), max(size, SEGMENT) if cut_documents else entries)
+    spans = _spans(list(cuts.items()), max(size, _SHORTEST_PIECE) if cut_documents else entries)
     return [Partition(number, *span) for number, span in enumerate(spans)]
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from oocore_kernels import concurrency, word2vec
+from oocore_kernels.subwords import piece_size
 from oocore_kernels.word2vec import Settings
 from tests import reference
 from tests.kernel_checks import MODES
@@ -16,9 +17,24 @@ def test_every_mode_matches_the_reference(device, mode):
     check(device, Settings(37, 3, 5, *MODES[mode]), *problem(37, [0, 1, 12, 2, 0, 7]))
 
 
+@pytest.mark.parametrize("mode", ["skipgram-shared", "skipgram-tree", "cbow-mean-shared", "cbow-mean-textbook"])
+def test_subwords_match_the_reference_over_several_pieces(device, mode):
+    model, batch = problem(37, [0, 700, 12, 2, 400], sample=2e-4)
+    assert len(batch.words) > 2 * piece_size(model, 1)
+    check(device, Settings(37, 3, 5, *MODES[mode]), model, batch._replace(first_rate=0.02), composed=True)
+
+
+@pytest.mark.parametrize("mode", ["skipgram-shared", "skipgram-tree", "cbow-mean-shared", "cbow-sum-shared"])
+@pytest.mark.parametrize("rate", [0.05, 0.2])
+def test_a_word_that_fills_its_tiles_is_held_back_as_in_the_reference(device, mode, rate):
+    model, batch = problem(37, [30], sample=0)
+    batch.words[np.arange(30) % 7 > 0] = 3
+    check(device, Settings(37, 3, 5, *MODES[mode]), model, batch._replace(first_rate=rate))
+
+
 @pytest.mark.parametrize("mode", ["skipgram-shared", "cbow-mean-shared"])
 def test_wide_windows_and_many_negatives_take_several_steps(device, mode):
-    check(device, Settings(5, 20, 9, *MODES[mode]), *problem(5, [24]))
+    check(device, Settings(5, 20, 9, *MODES[mode]), *problem(5, [44, 3]))
 
 
 @pytest.mark.cuda
@@ -49,17 +65,18 @@ def test_damping_divides_a_rows_rate_by_the_warps_that_crowd_it():
     model, _ = problem(5, [1], words=500)
     tree, noise = (
         concurrency.damping(model, Settings(5, 5, 5, *MODES[mode]), 1600)[1]
-        for mode in ("skipgram-tree", "skipgram-shared")
+        for mode in ("cbow-mean-tree", "skipgram-shared")
     )
     assert tree[0] == pytest.approx(concurrency.CROWD / 1600)  # Every step has the root.
-    assert noise[0] < 0.1 < noise[-1] == 1
+    assert noise[0] < 0.1 < noise[-1]
     assert all(
         (factors == 1).all() for factors in concurrency.damping(model, Settings(5, 5, 5, *MODES["skipgram-tree"]), 1)
     )
 
 
-def test_windows_reach_across_the_runs_of_a_long_document(device):
-    check(device, Settings(3, 4, 1, *MODES["skipgram-shared"]), *problem(3, [3, 600], sample=1e-5))
+def test_windows_reach_across_long_stretches_that_subsampling_drops(device):
+    model, batch = problem(37, [3, 2045, 1100, 0], sample=1e-7)
+    check(device, Settings(37, 3, 5, *MODES["skipgram-shared"]), model, batch)
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -95,11 +112,11 @@ def test_the_cuda_kernel_takes_any_size(mode, dim, window, negative):
 def test_the_grid_is_what_the_card_holds_and_its_warps_share_the_queue(watch):
     from oocore_kernels.cuda.word2vec import Trainer
 
-    settings, (model, batch) = Settings(37, 3, 5, *MODES["skipgram-shared"]), problem(37, [2, 9] * 150, words=2000)
+    settings, (model, batch) = Settings(37, 3, 5, *MODES["skipgram-shared"]), problem(37, [2, 9] * 60, words=2000)
     batch, events = batch._replace(first_rate=0.0, last_rate=0.0), watch()
     [sums] = Trainer(model, settings, 1).train([batch])
     np.testing.assert_allclose(sums, reference.word2vec(model, settings, batch)[2:], rtol=1e-4)
-    [launch] = events.of("launch")
+    [launch] = events.of("launch", "train")
     assert 16 < launch["blocks"] == launch["resident_blocks"] < 300
     assert launch["shuffles"] > launch["split_shuffles"] == 0
 

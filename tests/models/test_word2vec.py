@@ -47,6 +47,31 @@ def test_the_loss_at_rate_zero_is_what_a_hand_calculation_gives(convert, tmp_pat
     assert (model.vectors_ == 0.5).all()
 
 
+@pytest.mark.parametrize("mode", MODES[::2], ids=str)
+def test_sharing_negatives_keeps_the_textbooks_loss_and_examples(themed, trained, client, mode):
+    options = QUICK | {"epochs": 2, "lr": 0, "pretrained": trained, "client": client} | mode
+    shared, textbook = (Word2Vec(**options, share_negatives=share).fit(themed).history_ for share in (True, False))
+    assert shared == [pytest.approx(epoch, rel=0.01) for epoch in textbook]
+
+
+@pytest.mark.parametrize("sizes", [{}, {"window": 15, "negative": 15}, {"window": 200}], ids=str)
+@pytest.mark.parametrize("kind", ["one word is 90%", "bursts", "three words"])
+def test_skewed_data_trains_at_the_default_rate(convert, client, kind, sizes):
+    rng, documents = np.random.default_rng(0), np.array([line.split() for line in themed_documents(300, 100)], object)
+    if kind == "one word is 90%":
+        documents[rng.random(documents.shape) < 0.9] = "hub"
+    elif kind == "bursts":
+        documents = np.repeat(documents[:, :2], 50, axis=1)
+    else:
+        documents = rng.choice(["a", "b", "c"], documents.shape)
+    corpus = convert("\n".join(map(" ".join, documents)))
+    for mode in ({}, {"architecture": "cbow"}, {"architecture": "cbow", "combine": "sum"}):
+        model = Word2Vec(dim=16, sample=0, epochs=2, client=client, **sizes, **mode).fit(corpus)
+        # A model that knows nothing pays ln 2 for the positive and for each negative.
+        assert model.history_[-1]["loss"] < math.log(2) * (1 + model.negative)
+        assert np.abs(model.vectors_).max() < 10
+
+
 def test_a_word_deep_in_one_long_line_is_trained(convert, client):
     corpus = convert("a b " * 20_000 + "late word " * 5)
     still, moved = (

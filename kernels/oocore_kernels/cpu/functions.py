@@ -19,6 +19,8 @@ def _fit(function: np.ufunc, low: float, high: float, degree: int) -> tuple[floa
 _E = _fit(np.expm1, -_LN2 / 2, _LN2 / 2 + 1e-9, 4)
 _L = _fit(np.log1p, math.sqrt(0.5) - 1, math.sqrt(2) - 1, 7)
 
+_P = _fit(np.log1p, 1e-9, 1, 7)
+
 
 @inline
 def exp(x: Vector) -> Vector:
@@ -40,6 +42,12 @@ def log(x: Vector) -> Vector:
     low = (_L[0] + r * _L[1]) + square * (_L[2] + r * _L[3])
     high = (_L[4] + r * _L[5]) + square * (_L[6] + r * _L[7])
     return power * _LN2 + r * (low + square * square * high)
+
+
+@inline
+def log1p(x: Vector) -> Vector:
+    """For x from 0 to 1."""
+    return x * (_P[0] + x * (_P[1] + x * (_P[2] + x * (_P[3] + x * (_P[4] + x * (_P[5] + x * (_P[6] + x * _P[7])))))))
 
 
 @inline

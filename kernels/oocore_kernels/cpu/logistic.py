@@ -1,8 +1,7 @@
-"""word2vec's arithmetic: logistic regression of a few input rows against a few targets, as small matrix products."""
+"""The arithmetic of word2vec's window step: logistic regression of a few input rows against a few targets."""
 
 from typing import Any, NamedTuple
 
-from oocore_kernels.arrays import LINE
 from oocore_kernels.compiling import inline
 from oocore_kernels.cpu.functions import exp, log
 from oocore_kernels.cpu.simd import (
@@ -21,73 +20,47 @@ from oocore_kernels.cpu.simd import (
     where_positive,
     zeros,
 )
+from oocore_kernels.cpu.workspace import Workspace, prefetch_wanted_row, take_wanted_row
 from oocore_kernels.pointers import Pointer, advance, prefetch
 from oocore_kernels.word2vec import MAX_INPUTS, MAX_TARGETS
 
 
-class Workspace(NamedTuple):
-    base: Pointer  # Rows are named by their offset from here, whichever array they lie in.
-    dim: int
-    gradients: Pointer  # a vector for each input of a step, a lane for each target
-    lane_numbers: Pointer  # 0, 1, 2, ...
-    wanted: Pointer  # a count, and then that many rows to prefetch
-
-
 class Inputs(NamedTuple):
     rows: Pointer
-    members: Pointer  # two for each input: 1 if it belongs to the first centre, and to the second; else 0
+    gradients: Pointer  # room for a vector for each input of a step, with a lane for each target
     size: int
 
 
 class Targets(NamedTuple):
     rows: Pointer
-    first_signs: Pointer  # for the first centre: +1 for a score that should be high, -1 for a low one, 0 for neither
-    second_signs: Pointer
+    signs: Pointer  # +1 for a score that should be high, -1 for a low one, 0 for neither
     size: int
-
-
-@inline
-def prefetch_wanted_row(space: Workspace) -> None:
-    """Called throughout the arithmetic. All at once, the requests would fill the CPU's queue and stall it."""
-    left = space.wanted[0]
-    if left:
-        space.wanted[0] = left - 1
-        row = advance(space.base, space.wanted[left])
-        for offset in range(0, space.dim, LINE):
-            keep_rolled()
-            prefetch(row, offset)
 
 
 @inline
 def _score(space: Workspace, inputs: Inputs, rows: tuple[Pointer, ...], size: int) -> None:
     for i in range(inputs.size):
         source, sums = advance(space.base, inputs.rows[i]), zeros(size)
-        left = space.wanted[0]
-        wanted = advance(space.base, space.wanted[left] if left else inputs.rows[i])
-        space.wanted[0] = max(left - 1, 0)
+        wanted = take_wanted_row(space, inputs.rows[i])
         for lane in range(0, space.dim, LANES):
             keep_rolled()
             prefetch(wanted, lane)
             sums += load(source, lane) * load(rows, lane)
-        store(space.gradients, i * LANES, totals(sums))
+        store(inputs.gradients, i * LANES, totals(sums))
 
 
 @inline
 def _turn_scores_into_gradients(space: Workspace, inputs: Inputs, targets: Targets, rate: float) -> Vector:
     """Returns losses, to be summed."""
-    present = targets.size - load(space.lane_numbers, 0)
-    first = where_positive(present, load(targets.first_signs, 0), 0.0)
-    second = where_positive(present, load(targets.second_signs, 0), 0.0)
+    signs = where_positive(targets.size - load(space.lane_numbers, 0), load(targets.signs, 0), 0.0)
     wrong, product = zeros(1), splat(1.0)
     for i in range(inputs.size):
         keep_rolled()
-        scores = load(space.gradients, i * LANES)
-        weights = first * inputs.members[2 * i] + second * inputs.members[2 * i + 1]
-        margins, tail = scores * weights, exp(0.0 - absolute(scores))
-        store(space.gradients, i * LANES, where_positive(margins, tail, 1.0) * (weights * rate) / (1.0 + tail))
-        # The loss is |weight| * log(1 + tail) - min(0, margin). Multiplying first saves a logarithm per input.
-        uses = absolute(weights)
-        product *= 1.0 + tail * (uses + where_positive(uses - 1.0, tail, 0.0))
+        scores = load(inputs.gradients, i * LANES)
+        margins, tail = scores * signs, exp(0.0 - absolute(scores))
+        store(inputs.gradients, i * LANES, where_positive(margins, tail, 1.0) * (signs * rate) / (1.0 + tail))
+        # The loss is log(1 + tail) - min(0, margin). Multiplying first saves a logarithm per input.
+        product *= 1.0 + tail * absolute(signs)
         wrong -= minimum(0.0, margins)
     return wrong + log(product)
 
@@ -99,7 +72,7 @@ def _apply_gradients(space: Workspace, inputs: Inputs, rows: tuple[Pointer, ...]
         for i in range(inputs.size):
             keep_rolled()
             row = inputs.rows[i]
-            moved, changes = exchange(load(column, row), advance(space.gradients, i * LANES), outputs, changes)
+            moved, changes = exchange(load(column, row), advance(inputs.gradients, i * LANES), outputs, changes)
             store(column, row, moved)
         add_to(rows, lane, changes)
         prefetch_wanted_row(space)
@@ -136,13 +109,12 @@ def _sized_step(space: Workspace, inputs: Inputs, targets: Targets, rate: float)
 
 @inline
 def some_inputs(inputs: Inputs, first: int, size: int) -> Inputs:
-    return Inputs(advance(inputs.rows, first), advance(inputs.members, 2 * first), min(size, inputs.size - first))
+    return Inputs(advance(inputs.rows, first), inputs.gradients, min(size, inputs.size - first))
 
 
 @inline
 def some_targets(targets: Targets, first: int, size: int) -> Targets:
-    signs = advance(targets.first_signs, first), advance(targets.second_signs, first)
-    return Targets(advance(targets.rows, first), signs[0], signs[1], min(size, targets.size - first))
+    return Targets(advance(targets.rows, first), advance(targets.signs, first), min(size, targets.size - first))
 
 
 @inline

@@ -7,6 +7,7 @@ constants.
 
 import operator
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -58,7 +59,7 @@ def _shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
 
 
 def _repeat(builder: Any, scalar: Any) -> Any:
-    first = builder.insert_element(_FLOATS(ir.Undefined), scalar, INT32(0))
+    first = builder.insert_element(ir.VectorType(scalar.type, LANES)(ir.Undefined), scalar, INT32(0))
     return _shuffle(builder, first, first, [0] * LANES)
 
 
@@ -100,11 +101,16 @@ def _define_operator(symbol: str, instruction: str) -> None:
 for _symbol, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     _define_operator(_symbol, _instruction)
 
+
+def _greater(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
 splat = _unary(lambda builder, a: a)
 absolute = _unary(lambda builder, a: call(builder, f"llvm.fabs.v{LANES}f32", _FLOATS, a))
 nearest = _unary(lambda builder, a: call(builder, f"llvm.rint.v{LANES}f32", _FLOATS, a))
 # Both give `b` where either is NaN, which is what x86 does in one instruction.
-maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+maximum = _binary(_greater)
 minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 
 
@@ -163,6 +169,16 @@ def line_at(_: Any, start: Any) -> Any:
     return types.UniTuple(start, LINE // LANES)(start), emit
 
 
+@primitive
+def vectors_at(_: Any, start: Any, size: Any) -> Any:
+    """Pointers to a constant number of consecutive vectors, as a tuple that `load` and `add_to` take."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _pack(builder, [builder.gep(args[0], [INT32(j * LANES)]) for j in range(size.literal_value)])
+
+    return types.UniTuple(start, size.literal_value)(start, size), emit
+
+
 def _addresses(builder: Any, rows: Any, offset: Any) -> list[Any]:
     starts = _unpack(builder, rows) if isinstance(rows.type, ir.ArrayType) else [rows]
     return [builder.bitcast(builder.gep(start, [offset]), _FLOATS.as_pointer()) for start in starts]
@@ -218,6 +234,69 @@ def combine(_: Any, start: Any, weights: Any, bundle: Any) -> Any:
 
 
 @primitive
+def cross(_: Any, first: Any, second: Any) -> Any:
+    """The product of each vector of one bundle with each of another, those of `first[0]` first."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left, right = (_unpack(builder, arg) for arg in args)
+        return _pack(builder, [builder.fmul(a, b, flags=_FUSED) for a in left for b in right])
+
+    return _Bundle(first.size * second.size)(first, second), emit
+
+
+@primitive
+def store_fours(_: Any, start: Any, stride: Any, vector: Any) -> Any:
+    """Store each four lanes of a vector `stride` floats after the last four."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (values,) = _unpack(builder, args[2])
+        for part in range(LANES // 4):
+            four = _shuffle(builder, values, values, list(range(4 * part, 4 * part + 4)))
+            address = builder.gep(args[0], [builder.mul(args[1], args[1].type(part))])
+            builder.store(four, builder.bitcast(address, four.type.as_pointer()), align=4)
+        return context.get_dummy_value()
+
+    return types.void(start, types.intp, _VECTOR), emit
+
+
+def _integer_line(builder: Any, start: Any) -> list[Any]:
+    addresses = (builder.gep(start, [INT32(offset)]) for offset in range(0, LINE, LANES))
+    return [builder.load(builder.bitcast(address, _INTS.as_pointer()), align=4) for address in addresses]
+
+
+@primitive
+def where_equal(_: Any, integers: Any, wanted: Any, value: Any) -> Any:
+    """A line that has `value` where the line of int32 at a pointer has `wanted`, and zeros elsewhere."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wanted, value = _repeat(builder, args[1]), _repeat(builder, args[2])
+        matches = (builder.icmp_signed("==", found, wanted) for found in _integer_line(builder, args[0]))
+        return _pack(builder, [builder.select(match, value, _FLOATS(None)) for match in matches])
+
+    return _Bundle(LINE // LANES)(integers, types.int32, types.float32), emit
+
+
+@primitive
+def floats_from(_: Any, integers: Any) -> Any:
+    """The line of int32 at a pointer, as floats."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _pack(builder, [builder.sitofp(vector, _FLOATS) for vector in _integer_line(builder, args[0])])
+
+    return _Bundle(LINE // LANES)(integers), emit
+
+
+@primitive
+def fold(_: Any, bundle: Any) -> Any:
+    """The sum of a bundle's vectors."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _pack(builder, [reduce(partial(builder.fadd, flags=_FUSED), _unpack(builder, args[0]))])
+
+    return _VECTOR(bundle), emit
+
+
+@primitive
 def totals(_: Any, bundle: Any) -> Any:
     """A vector whose lane j is the sum of the lanes of `bundle[j]`. Lanes past the bundle's size are zero."""
 
@@ -239,17 +318,17 @@ def totals(_: Any, bundle: Any) -> Any:
     return _VECTOR(bundle), emit
 
 
-def _reduction(name: str, *start: Any) -> Callable[[Vector], Any]:
+def _reduction(name: str, combine: Callable[..., Any], *start: Any) -> Callable[[Vector], Any]:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        function, vector = f"llvm.vector.reduce.{name}.v{LANES}f32", builder.extract_value(args[0], 0)
-        return call(builder, function, ir.FloatType(), *start, vector, fastmath=flags)
+        vector = reduce(partial(combine, builder), _unpack(builder, args[0]))
+        return call(builder, f"llvm.vector.reduce.{name}.v{LANES}f32", ir.FloatType(), *start, vector, fastmath=flags)
 
     flags = ["reassoc", "nsz"] if start else ["nnan", "nsz"]
-    return primitive(lambda _, vector: (types.float32(_VECTOR), emit))
+    return primitive(lambda _, bundle: (types.float32(bundle), emit))
 
 
-total = _reduction("fadd", ir.FloatType()(-0.0))
-largest = _reduction("fmax")
+total = _reduction("fadd", lambda builder, a, b: builder.fadd(a, b, flags=_FUSED), ir.FloatType()(-0.0))
+largest = _reduction("fmax", _greater)
 
 
 def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
@@ -286,3 +365,13 @@ def keep_rolled(_: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(), emit
+
+
+@primitive
+def opaque(_: Any, count: Any) -> Any:
+    """Hide a constant from LLVM, which would otherwise copy a loop's body that many times."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.call(ir.InlineAsm(ir.FunctionType(args[0].type, [args[0].type]), "", "=r,0"), args)
+
+    return types.intp(types.intp), emit

@@ -1,4 +1,4 @@
-"""word2vec's arithmetic on a GPU: lanes across dimensions, with the target rows in registers."""
+"""The arithmetic of word2vec's window step on a GPU: lanes across dimensions, with the target rows in registers."""
 
 import math
 from collections.abc import Callable
@@ -22,12 +22,12 @@ def step_for(dim: int) -> Callable[..., Any]:
         """Train some rows of one table against some of another. Returns this lane's part of the loss.
 
         A table is (values, each row's damping).
-        `inputs` is (rows, two memberships for each, count). `targets` is (rows, count, this lane's two signs).
+        `inputs` is (rows, count). `targets` is (rows, count, this lane's sign).
         """
         sources, source_damping = source_table
         outputs, output_damping = output_table
-        input_rows, members, count = inputs
-        target_rows, size, first_sign, second_sign = targets
+        input_rows, count = inputs
+        target_rows, size, sign = targets
         lane, loss = cuda.laneid, float32(0)
         held = cuda.local.array((MAX_TARGETS, chunks), float32)
         changes = cuda.local.array((MAX_TARGETS, chunks), float32)
@@ -42,7 +42,7 @@ def step_for(dim: int) -> Callable[..., Any]:
                         held[j, chunk] = target[chunk * WARP]
 
         for i in range(count):
-            source, member = lane_of_row(sources, input_rows[i], stride), advance(members, 2 * i)
+            source = lane_of_row(sources, input_rows[i], stride)
             for j in range(MAX_TARGETS):
                 sums[j] = float32(0)
             for chunk in range(chunks):
@@ -51,11 +51,10 @@ def step_for(dim: int) -> Callable[..., Any]:
                     sums[j] += x * held[j, chunk]
             score = sum_eight(sums)
             if lane < MAX_TARGETS:
-                weight = first_sign * member[0] + second_sign * member[1]
-                margin, tail = score * weight, float32(math.exp(-abs(score)))
-                gradient = (tail if margin > float32(0) else float32(1)) * weight * rate / (float32(1) + tail)
+                margin, tail = score * sign, float32(math.exp(-abs(score)))
+                gradient = (tail if margin > float32(0) else float32(1)) * sign * rate / (float32(1) + tail)
                 lane_of_row(gradients, i, MAX_TARGETS)[0] = gradient
-                loss += abs(weight) * float32(math.log(float32(1) + tail)) - min(margin, float32(0))
+                loss += abs(sign) * float32(math.log(float32(1) + tail)) - min(margin, float32(0))
         cuda.syncwarp()
 
         for i in range(count):

@@ -13,13 +13,14 @@ from oocore_kernels.cuda import lda as cuda_lda
 from oocore_kernels.cuda import word2vec as cuda_word2vec
 from oocore_kernels.cuda.launching import Kernel
 from oocore_kernels.errors import WrongAnswerError
+from oocore_kernels.subwords import Composing
 
 _WORDS = 12
 _TOLERANCE = 0.01
 """The greatest difference between the devices' results, as a share of their norm."""
 
 
-def check(settings: word2vec.Settings | lda.Settings) -> None:
+def check(settings: word2vec.Settings | Composing | lda.Settings) -> None:
     """Raise unless this card is known to get the CPU's answer, or gets it now. Only a pass is remembered."""
     if isinstance(settings, lda.Settings):
         # The other settings are arguments of one and the same binary.
@@ -36,7 +37,7 @@ def main_kernel(settings: word2vec.Settings | lda.Settings) -> Kernel:
 
 
 @cache
-def _check_once(settings: word2vec.Settings | lda.Settings) -> None:
+def _check_once(settings: word2vec.Settings | Composing | lda.Settings) -> None:
     solve = partial(_lda, settings) if isinstance(settings, lda.Settings) else partial(_word2vec, settings)
     disk_cache.cached("self-test", (settings, card.cards()[0].uuid), partial(_compare, solve))
 
@@ -49,7 +50,12 @@ def _compare(solve: Callable[[str], dict[str, Array]]) -> bytes:
     return b"passed"
 
 
-def _word2vec(settings: word2vec.Settings, device: str) -> dict[str, Array]:
+def _word2vec(asked: word2vec.Settings | Composing, device: str) -> dict[str, Array]:
+    settings, subwords = asked.steps if isinstance(asked, Composing) else asked, None
+    if isinstance(asked, Composing):  # Each word has its own row and the next one's.
+        subwords = word2vec.Subwords(
+            np.arange(0, 2 * _WORDS + 1, 2), np.arange(1, 2 * _WORDS + 1, dtype=np.int32) // 2 % _WORDS
+        )
     rng, counts = np.random.default_rng(0), np.arange(1.0, _WORDS + 1)
     before = rng.normal(0, settings.dim**-0.25, (2, _WORDS, settings.dim)).astype(np.float32)
     inputs, outputs = map(as_table, before)
@@ -58,7 +64,7 @@ def _word2vec(settings: word2vec.Settings, device: str) -> dict[str, Array]:
     # At a high rate, many steps on so few words would magnify the devices' rounding errors.
     rate, tokens = 0.02 / settings.negative, rng.integers(0, _WORDS, 20, np.int32)
     batch = word2vec.Batch(tokens, np.array([0, 15, 20]), 0, np.uint64(1), np.uint64(2), rate, rate / 2)
-    trainer = import_module(f"oocore_kernels.{device}.word2vec").Trainer(model, settings, 1)
+    trainer = import_module(f"oocore_kernels.{device}.word2vec").Trainer(model, settings, 1, subwords)
     [(loss, examples)] = trainer.train([batch])
     trainer.synchronize()
     changes = np.stack([inputs, outputs])[..., : settings.dim] - before

@@ -52,6 +52,22 @@ def warp_max(value: Any) -> Any:
 
 
 @device_function
+def with_other_half(value: Any) -> Any:
+    """The sum of a lane's value and that of the lane 16 away."""
+    return value + _trade(value, 16)
+
+
+@device_function
+def warp_sums_before(count: Any) -> tuple[Any, Any]:
+    """The sum of the lower lanes' integers, and the sum of all."""
+    upto = count
+    for step in range(5):
+        lower = _from_lane(upto, int32((cuda.laneid - (1 << step)) & 31))
+        upto = int32(upto + (lower if cuda.laneid >= 1 << step else 0))
+    return int32(upto - count), _from_lane(upto, 31)
+
+
+@device_function
 def _fold(values: Any, half: int) -> None:
     """Halve the values that each lane holds, by trading one half for a partner's other half."""
     upper = cuda.laneid & half != 0
@@ -66,8 +82,7 @@ def sum_eight(values: Any) -> Any:
     _fold(values, 4)
     _fold(values, 2)
     _fold(values, 1)
-    value = values[0] + _trade(values[0], 8)
-    return value + _trade(value, 16)
+    return with_other_half(values[0] + _trade(values[0], 8))
 
 
 @device_function
@@ -80,14 +95,14 @@ def take_next(queue: Ints) -> Any:
 
 
 @device_function
-def own_items(count: int) -> Any:
+def own_items(count: Any) -> Any:
     """This warp's share of items that all cost the same, and so need no queue."""
     warps = int32(cuda.blockDim.x >> 5)
     return range(int32(cuda.blockIdx.x * warps + (cuda.threadIdx.x >> 5)), int32(count), int32(cuda.gridDim.x * warps))
 
 
 @device_function
-def own_columns(count: int) -> Any:
+def own_columns(count: Any) -> Any:
     """This lane's share of a row."""
     return range(cuda.laneid, int32(count), int32(WARP))
 

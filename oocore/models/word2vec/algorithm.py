@@ -44,7 +44,7 @@ def declare_tables(setup: Word2VecSetup) -> list[Table]:
     words, dim = len(setup.counts), setup.options.dim
     outputs = words if setup.tree is None else words - 1  # A tree has a vector for each of its inner nodes.
     return [
-        Table("vectors", words, dim, np.float32, Combine.DAMPED_SUM),
+        Table("vectors", setup.input_rows, dim, np.float32, Combine.DAMPED_SUM),
         Table("output_vectors", outputs, dim, np.float32, Combine.DAMPED_SUM, spare_rows=words - outputs),
     ]
 
@@ -53,11 +53,13 @@ class Word2VecAlgorithm(Algorithm[Word2VecWorker]):
     def __init__(self, run: Run, setup: Word2VecSetup, replication: Replication) -> None:
         self._setup, self._merge_every = setup, replication.merge_every
         self._entries = len(setup.corpus.arrays["indices"])
+        self._words_worth = (setup.input_rows + len(setup.counts)) // 2  # A word has a row in each of two tables.
         share_memory = replication.replicas == "host" and setup.device == "cpu"
         self._partition_size = run.picked.get("partition_size") or self._choose_partition_size(run, share_memory)
+        name = "FastText" if setup.subwords else "word2vec"
         hint = "Lower --dim, or convert with a higher --min-count or with --max-vocab."
         self.plan = Plan(
-            title=f"word2vec, {setup.options.dim} dimensions, on {setup.corpus.location.name}",
+            title=f"{name}, {setup.options.dim} dimensions, on {setup.corpus.location.name}",
             unit="words",
             epochs=int(setup.options.epochs),
             partitions=plan_partitions(setup.corpus, self._partition_size, cut_documents=True),
@@ -77,7 +79,7 @@ class Word2VecAlgorithm(Algorithm[Word2VecWorker]):
         return shuffled(self.plan.partitions, self._setup.options.seed, epoch)
 
     def history_entry(self, sums: Sums) -> dict[str, float]:
-        return sums.losses() | {"examples": int(sums.weight)}
+        return sums.losses() | {"examples": round(sums.weight)}
 
     def is_finished(self, history: History) -> bool:
         finished = super().is_finished(history)
@@ -110,7 +112,7 @@ class Word2VecAlgorithm(Algorithm[Word2VecWorker]):
         for_quality = int(self._setup.options.epochs) * self._entries // (len(placement) * merges)
         # A long run can afford more merges than it needs.
         threads = _most_threads(placement) if self._setup.device == "cpu" else THREADS_IN_A_GPU
-        affordable = max(_LONG_INTERVAL, _TOKENS_PER_WORD * len(self._setup.counts) * threads)
+        affordable = max(_LONG_INTERVAL, _TOKENS_PER_WORD * self._words_worth * threads)
         return max(min(for_quality, affordable), _SHORTEST_INTERVAL)
 
 

@@ -23,6 +23,7 @@ from oocore.training.schedule import Visit
 from oocore.training.worker import Assignment, ModelWorker
 from oocore_kernels import word2vec
 from oocore_kernels.arrays import Array
+from oocore_kernels.tiles import TILE
 
 _ROWS_AT_ONCE = 2**14
 """Random vectors are drawn in pieces, so that they never take the memory of a second table."""
@@ -53,10 +54,16 @@ class Word2VecSetup(NamedTuple):
     tree: Array | None
     input_vectors: Given | None
     output_vectors: Given | None
+    subwords: word2vec.Subwords | None = None
+
+    @property
+    def input_rows(self) -> int:
+        return len(self.counts) if self.subwords is None else int(self.subwords.rows.max()) + 1
 
     @property
     def size(self) -> str:
-        return f"{len(self.counts):,} words and {self.options.dim} dimensions"
+        buckets = f", {self.input_rows - len(self.counts):,} buckets" if self.subwords else ""
+        return f"{len(self.counts):,} words{buckets} and {self.options.dim} dimensions"
 
     def initialize(self, tables: LocalTables) -> None:
         """Input vectors start at random and output vectors at zero, unless pretrained ones are given."""
@@ -88,11 +95,15 @@ class Word2VecWorker(ModelWorker):
     def __init__(self, setup: Word2VecSetup, tables: LocalTables, replica_threads: int) -> None:
         super().__init__(tables)
         self._setup, settings, model = setup, kernel_settings(setup.options), _kernel_model(setup, tables)
-        check_card(setup.device, settings, sum(array.nbytes for array in model), setup.size)
-        self._model, self._trainer = model, kernels(setup.device, "word2vec").Trainer(model, settings, replica_threads)
+        # With subwords, a card also has two composed copies of each word.
+        composing = [*setup.subwords, model.outputs, model.outputs] if setup.subwords else []
+        check_card(setup.device, settings, sum(array.nbytes for array in [*model, *composing]), setup.size)
+        self._model = model
+        self._trainer = kernels(setup.device, "word2vec").Trainer(model, settings, replica_threads, setup.subwords)
         # An example is a number of yes-or-no predictions, and each costs a model that knows nothing ln 2.
         predictions = math.log2(2 * len(setup.counts)) if settings.hierarchical else settings.negative + 1
         self._runaway_loss = _RUNAWAY_FACTOR * math.log(2) * predictions
+        self._tiles_per_entry = word2vec.kept_counts(model).sum() / max(setup.counts.sum(), 1) / TILE
         same_ids = np.array_equal(setup.rows, np.arange(len(setup.rows)))
         self._cache = PartitionCache(partial(_decode, setup.corpus, None if same_ids else setup.rows), setup.device)
 
@@ -115,7 +126,8 @@ class Word2VecWorker(ModelWorker):
         for visit, (partition, tokens) in decoded:
             first_rate = float(options.lr - fall_per_entry * (epoch * entries + visit.entries_before))
             last_rate = float(first_rate - fall_per_entry * partition.entries)
-            yield word2vec.Batch(*tokens, partition.start, keys[0], keys[1], first_rate, last_rate)
+            tiles_before = int(visit.entries_before * self._tiles_per_entry)
+            yield word2vec.Batch(*tokens, partition.start, keys[0], keys[1], first_rate, last_rate, tiles_before)
 
     def divergence_error(self) -> DivergenceError:
         return DivergenceError(f"Training diverged: the loss ran away. Lower --lr from {self._setup.options.lr:g}.")
@@ -125,6 +137,8 @@ class Word2VecWorker(ModelWorker):
 
     def row_uses(self, table: Table) -> Array:
         counts, model = self._setup.counts, self._model
+        if table.name == "vectors" and (subwords := self._setup.subwords):
+            return np.bincount(subwords.rows, np.repeat(counts, np.diff(subwords.starts)), table.rows)
         if table.name == "vectors" or self._setup.tree is None:
             return counts
         return np.bincount(model.paths >> 1, np.repeat(counts, np.diff(model.path_starts)), table.rows)

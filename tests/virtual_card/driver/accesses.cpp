@@ -152,6 +152,22 @@ template <class T> Action atomic(const Statement &statement) {
     };
 }
 
+// `red.add.v4.f32` and its like add to several floats in one access.
+Action vector_addition(const Statement &statement) {
+    const std::vector<Register> from = statement.operands[1].parts;
+    const Access access = access_of(statement, Use::ATOMIC, statement.operands[0], from.size() * sizeof(float));
+    return [=](Warp &warp, Mask mask) {
+        uint64_t sector = 0;
+        for_lanes(mask, [&](int lane) {
+            float *words = reinterpret_cast<float *>(access.locate(warp, lane, sector));
+            for (size_t i = 0; i < from.size(); i++) {
+                words[i] += __builtin_bit_cast(float, uint32_t(warp.bits(from[i], lane)));
+                if (std::fpclassify(words[i]) == FP_SUBNORMAL) words[i] = 0;
+            }
+        });
+    };
+}
+
 // `cvta` makes a generic address, and `cvta.to` undoes that.
 Action change_of_space(const Statement &statement) {
     const Space space = space_of(statement);
@@ -182,6 +198,8 @@ Action memory_action(const Statement &statement) {
         return bits == 32 ? load_or_store<int32_t>(statement, type) : load_or_store<int64_t>(statement, type);
     }
     if ((name != "atom" && name != "red") || bits < 32) return {};
+    if (statement.has("v2") || statement.has("v4"))
+        return name == "red" && type == "f32" && statement.has("add") ? vector_addition(statement) : Action{};
     if (type[0] == 'f') return bits == 32 ? atomic<float>(statement) : atomic<double>(statement);
     if (type[0] == 's') return bits == 32 ? atomic<int32_t>(statement) : atomic<int64_t>(statement);
     return bits == 32 ? atomic<uint32_t>(statement) : atomic<uint64_t>(statement);
