@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from oocore.corpus.core import Corpus, open_corpus
     from oocore.loader.clipping import clip_gradients
     from oocore.loader.core import Loader
+    from oocore.models.fasttext.estimator import FastText
     from oocore.models.lda.estimator import LDA
     from oocore.models.loading import load_model, load_vectors
     from oocore.models.word2vec.estimator import Word2Vec
@@ -25,6 +26,7 @@ __all__ = [
     "LDA",
     "ArrayTable",
     "Corpus",
+    "FastText",
     "Loader",
     "MatrixTable",
     "OocoreError",
@@ -46,6 +48,7 @@ __all__ = [
 _HOMES = {
     "ArrayTable": "tables.public",
     "Corpus": "corpus.core",
+    "FastText": "models.fasttext.estimator",
     "LDA": "models.lda.estimator",
     "Loader": "loader.core",
     "MatrixTable": "tables.public",

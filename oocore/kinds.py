@@ -36,6 +36,16 @@ _ENTRIES = [
         report="oocore.models.word2vec.report:report",
     ),
     ModelKind(
+        name="fasttext",
+        noun="a FastText model",
+        version=1,
+        estimator="oocore.models.fasttext.estimator:FastText",
+        options=("oocore.models.fasttext.options:FastTextOptions", "oocore.models.word2vec.options:Replication"),
+        summary="Train word vectors from character n-grams, which give any word a vector.",
+        example="news.zarr vectors.zarr --min-n 3 --max-n 5",
+        report="oocore.models.word2vec.report:report",
+    ),
+    ModelKind(
         name="lda",
         noun="an LDA model",
         version=2,

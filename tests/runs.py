@@ -7,12 +7,13 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
-from oocore import LDA, Word2Vec
+from oocore import LDA, FastText, Word2Vec
 from oocore.training.group import WorkerGroup
 
 MODELS = {
     "word2vec": (Word2Vec, {"dim": 12, "sample": 0}),
     "tree": (Word2Vec, {"dim": 12, "sample": 0, "objective": "hierarchical"}),
+    "fasttext": (FastText, {"dim": 12, "sample": 0, "buckets": 500}),
     "lda": (LDA, {"topics": 4, "holdout": 0.1, "alpha": "learn", "warm_start": "on"}),
     "online": (LDA, {"topics": 4, "update": "online", "method": "vb", "alpha": "learn"}),
 }

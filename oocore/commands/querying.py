@@ -30,7 +30,7 @@ def _spelling(vectors: "oocore.WordVectors", word: str) -> str:
     from oocore.convert.tokenizer import Tokenizer
 
     forms = [word, *(Tokenizer.of("words", keep_case).normalize(word) for keep_case in (True, False))]
-    return next((form for form in [*forms, *("_".join(form.split()) for form in forms)] if form in vectors), word)
+    return vectors._spelling([*forms, *("_".join(form.split()) for form in forms)])
 
 
 @click.command()

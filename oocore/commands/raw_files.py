@@ -84,6 +84,6 @@ class Inputs:
             return
         if model.progress:
             click.echo(f"Converting {safe(redacted(self.paths[0]))} for this command only.", err=True)
-        words = {"recipe_from": model, "min_count": 1} if every_word else {"vocab_from": model}
+        words = {"recipe_from": model, "min_count": 1} if every_word else model._conversion_for_inference()
         with tempfile.TemporaryDirectory(prefix="oocore-") as folder:
             yield self.convert(f"{folder}/corpus.zarr", values(model, Work), words)

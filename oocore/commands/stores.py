@@ -91,7 +91,7 @@ def verify(path: str, as_json: bool) -> None:
 @click.argument("out")
 @click.option(
     "--format",
-    type=click.Choice(["word2vec", "word2vec-binary", "parquet", "projector", "uci", "mm", *TABLES]),
+    type=click.Choice(["word2vec", "word2vec-binary", "fasttext", "parquet", "projector", "uci", "mm", *TABLES]),
     help="[default: what OUT's name says, else word2vec for vectors, topic-words for topics and uci for a corpus]",
 )
 @click.option("--encoding", metavar="NAME", help="The encoding of a vector file's keys.  [default: UTF-8]")

@@ -61,9 +61,17 @@ def read_vectors(
         check_aligned(source, list(keys), vectors)
     if repeats:
         warn(f"{source.name} repeats {repeats:,} of its keys. The first vector of each is kept.")
-    if broken := len(spelling.broken):
-        warn(f"{broken:,} of the keys in {source.name} have bad bytes, which became \ufffd. {_ENCODING_ADVICE}")
+    spelling.warn_of_bad_bytes()
     return list(keys), vectors
+
+
+def decoded_keys(source: Source, keys: Sequence[bytes], encoding: str, errors: str) -> list[str]:
+    spelling = _Spelling(source, errors)
+    decoded = [spelling.decode(key, encoding) for key in keys]
+    if repeats := len(decoded) - len(set(decoded)):
+        warn(f"{source.name} repeats {repeats:,} of its keys. A query finds the first vector of each.")
+    spelling.warn_of_bad_bytes()
+    return decoded
 
 
 class _Spelling:
@@ -82,6 +90,12 @@ class _Spelling:
             hint = f"{_ENCODING_ADVICE} To go on with bad bytes replaced, add --encoding-errors replace."
             raise OocoreError(f"{self._source.name}: the key {excerpt(raw)} is not {encoding.upper()}. {hint}")
         return key
+
+    def warn_of_bad_bytes(self) -> None:
+        if broken := len(self.broken):
+            warn(
+                f"{broken:,} of the keys in {self._source.name} have bad bytes, which became \ufffd. {_ENCODING_ADVICE}"
+            )
 
 
 def _entries(source: Source, encoding: str) -> tuple[Iterator[Entry], bool, str]:
@@ -176,6 +190,8 @@ def _parquet_entries(source: Source) -> Iterator[Entry]:
 
 def write_vectors(target: Location, format: str, keys: Sequence[str], vectors: Array, force: bool) -> None:
     format = output_format(target, format, _BY_EXTENSION)
+    if format == "fasttext":
+        raise OptionError("These vectors have no n-grams, so they cannot be a fastText model. Export them as word2vec.")
     if format not in FORMATS:
         raise OptionError(f"Vectors export as {', '.join(FORMATS)}, not {format}.")
     forbidden = re.compile(r"[\t\r\n]|^\s*$" if format == "projector" else r"[ \t\r\n\f\v]|^$")

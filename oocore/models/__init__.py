@@ -1,1 +1,1 @@
-"""Word2Vec and LDA, and the loop of epochs and rounds that they share."""
+"""Word2Vec, FastText and LDA, and what they share."""

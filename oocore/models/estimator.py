@@ -95,7 +95,7 @@ class Estimator(Conventions, ABC):
         A list of strings or of token lists gives NumPy, in this process. A corpus or its path gives a Dask array.
         """
         if isinstance(documents := texts.listed(X), list):
-            return self._as_output(encode_texts(self._encoder(), self._reader(), documents), X)
+            return self._as_output(self._encode_texts(documents), X)
         return self._inference(self._corpus(X)).lazy()
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
@@ -110,12 +110,15 @@ class Estimator(Conventions, ABC):
         """Each text as the model sees it: with its phrases joined, and without the words that the model lacks."""
         if not isinstance(documents := texts.listed(documents), list):
             raise InputError("tokenize takes a list of texts. Put a single one in brackets.")
+        return self._tokenize(documents)
+
+    def _tokenize(self, documents: list[Any]) -> list[list[str]]:
         indptr, ids = (array.tolist() for array in self._reader().read(documents))
         return [[self.words_[word] for word in ids[start:stop]] for start, stop in pairwise(indptr)]
 
     def infer(self, X: Any, path: PathLike, *, force: bool = False) -> None:
         """Write `transform`'s rows to a .zarr, .parquet or .csv path, with ids, token counts and all that was kept."""
-        corpus = self._corpus(X, vocab_from=self)
+        corpus = self._corpus(X, **self._conversion_for_inference())
         self._inference(corpus).write(Location.of(path, self.storage_options), self, force)
 
     def similar_documents(self, query: Any, topn: int = 10, *, corpus: Any = None) -> list[tuple[int | str, float]]:
@@ -132,10 +135,10 @@ class Estimator(Conventions, ABC):
             return search.near_document(documents, int(query), topn, self.threads)
         if not self.tokenize([query])[0]:
             raise InputError("No word of the query is in the model's vocabulary.")
-        return search.nearest(documents, encode_texts(self._encoder(), self._reader(), [query])[0], topn, self.threads)
+        return search.nearest(documents, self._encode_texts([query])[0], topn, self.threads)
 
     def _documents_to_search(self, corpus: Any) -> search.Searchable:
-        found = self._training_corpus() if corpus is None else self._corpus(corpus, vocab_from=self)
+        found = self._training_corpus() if corpus is None else self._corpus(corpus, **self._conversion_for_inference())
         if found is None:
             raise OocoreError("The training corpus is not at hand. Say which documents to search, with --corpus.")
         return search.InferredDocuments(self._inference(found))
@@ -198,6 +201,13 @@ class Estimator(Conventions, ABC):
 
     def _reader(self) -> TextReader:
         return self._prepared("reader", lambda: TextReader(self.recipe_, self.words_))
+
+    def _encode_texts(self, documents: list[Any]) -> Array:
+        return encode_texts(self._encoder(), self._reader(), documents)
+
+    def _conversion_for_inference(self) -> dict[str, Any]:
+        """The options with which raw text is converted for the trained model."""
+        return {"vocab_from": self}
 
     def _inference(self, corpus: Corpus) -> Inference:
         return Inference(self._encoder(), corpus._store, match(corpus, self))

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any
 
+from oocore.formats.fasttext import is_fasttext
 from oocore.formats.sources import Source
 from oocore.formats.text import checked_encoding
 from oocore.formats.vectors import read_vectors
 from oocore.kinds import KINDS
+from oocore.models.fasttext.vectors import SubwordVectors
 from oocore.models.word2vec.vectors import WordVectors
 from oocore.options import PathLike, TextFiles, check
 from oocore.store.location import Location
@@ -15,7 +17,7 @@ from oocore.store.root import open_store
 
 
 def load_model(path: PathLike, *, storage_options: Mapping[str, Any] | None = None) -> Any:
-    """The `Word2Vec` or `LDA` that `save` or `oocore train` wrote. LDA's per-document weights stay on disk."""
+    """The model that `save` or `oocore train` wrote. LDA's per-document weights stay on disk."""
     store = open_store(Location.of(path, storage_options), *KINDS)
     return resolve_name(KINDS[store.format].estimator)._load(store)
 
@@ -27,12 +29,18 @@ def load_vectors(
     encoding_errors: str = "strict",
     storage_options: Mapping[str, Any] | None = None,
 ) -> WordVectors:
-    """The vectors of a word2vec model, or of a file: word2vec text or binary, GloVe, or oocore's Parquet."""
+    """The vectors of a model, or of a file: word2vec text or binary, GloVe, fastText's .bin, or oocore's Parquet."""
     check(TextFiles(encoding=encoding, encoding_errors=encoding_errors))
     location = Location.of(path, storage_options)
     if not location.is_folder():
-        return WordVectors(*read_vectors(Source.of(location), None, checked_encoding(encoding), encoding_errors))
-    arrays = open_store(location, "word2vec").arrays
+        source, decoding = Source.of(location), (checked_encoding(encoding), encoding_errors)
+        if is_fasttext(source):
+            return SubwordVectors.read(source, *decoding)
+        return WordVectors(*read_vectors(source, None, *decoding))
+    store = open_store(location, "word2vec", "fasttext")
+    if store.format == "fasttext":
+        return load_model(path, storage_options=storage_options).wv  # type: ignore[no-any-return]
+    arrays = store.arrays
     return WordVectors(
         arrays["words"].read_whole().tolist(), arrays["vectors"].read_whole(), arrays["word_counts"].read_whole()
     )

@@ -1,6 +1,7 @@
 """The word2vec estimator."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -11,12 +12,15 @@ import scipy.sparse
 from oocore.cluster.connecting import connect
 from oocore.corpus.core import Corpus
 from oocore.errors import OocoreError
+from oocore.formats.fasttext import is_fasttext
 from oocore.formats.sources import Source
 from oocore.models.estimator import Estimator, recipe_of
+from oocore.models.fasttext.vectors import SubwordVectors
 from oocore.models.inference import Encoder
+from oocore.models.loading import load_model
 from oocore.models.word2vec.algorithm import Word2VecAlgorithm
 from oocore.models.word2vec.options import Replication, Word2VecOptions
-from oocore.models.word2vec.start import choose_start
+from oocore.models.word2vec.start import Start, choose_start
 from oocore.models.word2vec.vectors import WordVectors
 from oocore.models.word2vec.worker import Word2VecSetup, kernel_settings
 from oocore.options import check, values
@@ -29,7 +33,13 @@ from oocore.training.run import Trained
 from oocore_kernels.arrays import Array
 from oocore_kernels.bags import token_counts
 
+Take = Callable[[Any, Trained], None]
+
 _MOST_GPU_WINDOW = 500
+
+
+def _take_vectors(model: "Word2Vec", trained: Trained) -> None:
+    model.vectors_ = trained.tables["vectors"]
 
 
 class MeanVectors(Encoder):
@@ -62,22 +72,28 @@ class Word2Vec(Estimator, Replication, Word2VecOptions):
         corpus = self._corpus(X, recipe_from=earlier if isinstance(earlier, Estimator) else None)
         if corpus.kind != "tokens":
             raise OocoreError(f"{corpus._store.location} is bag-of-words. word2vec needs word order: convert the text.")
-        start = choose_start(corpus, self, earlier)
+        start, take_vectors = self._start(corpus, earlier)
         counts = np.bincount(start.rows, corpus.word_counts, len(start.words))
         options = replace(Word2VecOptions(**values(self, Word2VecOptions)), pretrained=None)
 
         def take(model: Self, trained: Trained) -> None:
             model.words_, model.word_counts_, model._tree = list(start.words), start.counts.copy(), start.tree
-            model.vectors_, model.output_vectors_ = trained.tables["vectors"], trained.tables["output_vectors"]
+            model.output_vectors_ = trained.tables["output_vectors"]
+            take_vectors(model, trained)
 
         with connect(self) as session, self._open_run(session, corpus, [start.as_input()]) as run:
             if start.input_vectors:
-                known = np.isin(start.rows, start.input_vectors.rows).sum()
-                session.progress.say(f"{known:,} of the corpus's {corpus.n_words:,} words have pretrained vectors.")
-            given = start.tree, start.input_vectors, start.output_vectors
+                session.progress.say(
+                    f"{start.known:,} of the corpus's {corpus.n_words:,} words have pretrained vectors."
+                )
+            given = start.tree, start.input_vectors, start.output_vectors, start.subwords
             setup = Word2VecSetup(corpus._store, options, run.device, start.rows, counts, *given)
             self._train(run, Word2VecAlgorithm(run, setup, self), corpus, take)
         return self
+
+    def _start(self, corpus: Corpus, earlier: Any) -> tuple[Start, Take]:
+        """Where training starts from, and how a model then gets its vectors from the trained table of inputs."""
+        return choose_start(corpus, self, earlier), _take_vectors
 
     def _kernel_settings(self) -> KernelSettings | CpuOnly:
         if self.window > _MOST_GPU_WINDOW:
@@ -94,7 +110,7 @@ class Word2Vec(Estimator, Replication, Word2VecOptions):
         return recipe_of(self._pretrained())
 
     def _read_inputs(self, corpus: Corpus, stored: Store) -> list[Input]:
-        return [choose_start(corpus, self, self._pretrained()).as_input()]
+        return [self._start(corpus, self._pretrained())[0].as_input()]
 
     @cached_property
     def wv(self) -> WordVectors:
@@ -112,7 +128,10 @@ class Word2Vec(Estimator, Replication, Word2VecOptions):
         if not isinstance(self.pretrained, str | os.PathLike):
             return self.pretrained
         location = Location.of(self.pretrained, self.storage_options)
-        return Word2Vec._load(open_store(location, "word2vec")) if location.is_folder() else Source.of(location)
+        if location.is_folder():
+            open_store(location, "word2vec", "fasttext")
+            return load_model(self.pretrained, storage_options=self.storage_options)
+        return SubwordVectors.read(source) if is_fasttext(source := Source.of(location)) else source
 
     def _encoder(self) -> MeanVectors:
         return MeanVectors(self.vectors_)

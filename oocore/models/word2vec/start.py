@@ -11,11 +11,12 @@ from oocore.formats.sources import Source
 from oocore.formats.vectors import read_vectors
 from oocore.models.matching import rows_for
 from oocore.models.word2vec.options import Word2VecOptions
+from oocore.models.word2vec.vectors import WordVectors
 from oocore.store.corpus import read_entries
 from oocore.store.root import Store
 from oocore.training.identity import Input, digest
 from oocore_kernels.arrays import Array
-from oocore_kernels.word2vec import grafted_tree, huffman_tree
+from oocore_kernels.word2vec import Subwords, grafted_tree, huffman_tree
 
 _TOKENS_FOR_TIES = 2**23
 """Only this many tokens are read to find where the words first occur."""
@@ -37,6 +38,9 @@ class Start(NamedTuple):
     tree: Array | None
     input_vectors: Given | None = None
     output_vectors: Given | None = None
+    subwords: Subwords | None = None
+    known: int = 0
+    """This many of the corpus's words have pretrained vectors."""
 
     def as_input(self) -> Input:
         """What the pretrained vectors come to. Those of words that the model does not have play no part in it."""
@@ -62,6 +66,9 @@ def choose_start(corpus: Corpus, options: Word2VecOptions, source: Any) -> Start
             raise OptionError("--pretrained-outputs needs --pretrained.")
         return _fresh(corpus, options)
     if hasattr(source, "index_to_key"):
+        if isinstance(source, WordVectors):  # Those that are mapped from a file give only what is asked for.
+            keys = [word for word in corpus.words if word in source]
+            return _from_vectors(corpus, options, keys, source[keys])
         return _from_vectors(corpus, options, list(map(str, source.index_to_key)), source.vectors)
     if not hasattr(source, "output_vectors_"):
         raise OptionError(f"pretrained must be a path, a trained Word2Vec or word vectors, not {source!r:.60}.")
@@ -84,14 +91,14 @@ def _first_uses(corpus: Corpus) -> Array:
     return places / len(words)
 
 
-def _check_dim(vectors: Array, options: Word2VecOptions) -> None:
+def check_dim(vectors: Array, options: Word2VecOptions) -> None:
     if (dim := vectors.shape[1]) != options.dim:
         raise OptionError(f"The pretrained vectors have {dim} dimensions, not {options.dim}. Pass --dim {dim}.")
 
 
 def _from_vectors(corpus: Corpus, options: Word2VecOptions, keys: list[str], vectors: Array) -> Start:
     """The vocabulary is the corpus's. Its words that have no vector start at random."""
-    _check_dim(vectors, options)
+    check_dim(vectors, options)
     if options.pretrained_outputs and options.objective == "hierarchical":
         raise OptionError("--pretrained-outputs cannot go with --objective hierarchical, whose outputs are not words.")
     places = rows_for(corpus.words, keys)
@@ -99,12 +106,12 @@ def _from_vectors(corpus: Corpus, options: Word2VecOptions, keys: list[str], vec
         raise OocoreError("None of the corpus's words has a pretrained vector. Do the two differ in case or tokenizer?")
     given = Given(rows, vectors[places[rows]])
     outputs = given if options.pretrained_outputs else None
-    return _fresh(corpus, options)._replace(input_vectors=given, output_vectors=outputs)
+    return _fresh(corpus, options)._replace(input_vectors=given, output_vectors=outputs, known=len(rows))
 
 
 def _continued(corpus: Corpus, options: Word2VecOptions, model: Any) -> Start:
     """Old words keep their rows, and new words follow them."""
-    _check_dim(model.vectors_, options)
+    check_dim(model.vectors_, options)
     if options.pretrained_outputs:
         raise OptionError("--pretrained-outputs is for vector files. A model brings its own output vectors.")
     old, rows = len(model.words_), rows_for(corpus.words, model.words_)
@@ -120,4 +127,6 @@ def _continued(corpus: Corpus, options: Word2VecOptions, model: Any) -> Start:
     elif hierarchical and len(new):
         outputs, tree = Given(np.arange(1, old), model.output_vectors_), grafted_tree(tree, counts[old:])
     words = model.words_ + [corpus.words[word] for word in new]
-    return Start(words, counts, rows, tree, Given(np.arange(old), model.vectors_), outputs)
+    return Start(
+        words, counts, rows, tree, Given(np.arange(old), model.vectors_), outputs, known=corpus.n_words - len(new)
+    )

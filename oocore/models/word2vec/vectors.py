@@ -24,19 +24,19 @@ Query = Key | Array
 Ranking = list[tuple[str, float]]
 
 _SUGGESTED_FROM = 100_000
-_WORD2VEC = Unstated("word2vec")
+WORD2VEC = Unstated("word2vec")
 
 
-def _unit(vector: Array) -> Array:
+def unit(vector: Array) -> Array:
     return vector / (np.linalg.norm(vector) or 1)
 
 
-def _is_key(item: Any) -> bool:
+def is_key(item: Any) -> bool:
     return isinstance(item, str | int | np.integer)
 
 
-def _listed(queries: Any) -> list[Any]:
-    single = _is_key(queries) or (isinstance(queries, np.ndarray) and queries.ndim == 1 and queries.dtype.kind == "f")
+def listed(queries: Any) -> list[Any]:
+    single = is_key(queries) or (isinstance(queries, np.ndarray) and queries.ndim == 1 and queries.dtype.kind == "f")
     return [] if queries is None else [queries] if single else list(queries)
 
 
@@ -50,7 +50,7 @@ class WordVectors:
         self.vector_size: int = self.vectors.shape[1]
 
     def __repr__(self) -> str:
-        return f"<WordVectors: {len(self):,} keys, {self.vector_size} dimensions>"
+        return f"<{type(self).__name__}: {len(self):,} keys, {self.vector_size} dimensions>"
 
     def __len__(self) -> int:
         return len(self.index_to_key)
@@ -59,12 +59,12 @@ class WordVectors:
         return iter(self.index_to_key)
 
     def __contains__(self, key: object) -> bool:
-        return _is_key(key) and str(key) in self.key_to_index
+        return is_key(key) and str(key) in self.key_to_index
 
     def __getitem__(self, keys: Key | Iterable[Key]) -> Array:
-        if _is_key(keys):
+        if is_key(keys):
             return self.get_vector(keys)  # type: ignore[arg-type]
-        return self.vectors[[self.get_index(key) for key in _listed(keys)]]
+        return self.vectors[[self.get_index(key) for key in listed(keys)]]
 
     @cached_property
     def key_to_index(self) -> dict[str, int]:
@@ -76,20 +76,20 @@ class WordVectors:
         return np.where(norms > 0, norms, 1)
 
     def has_index_for(self, key: Key) -> bool:
-        return key in self
+        return is_key(key) and str(key) in self.key_to_index
 
     def get_index(self, key: Key, default: int | None = None) -> int:
         if (index := self.key_to_index.get(str(key), default)) is not None:
             return index
         word = str(key)
-        near = [other for other in (word.lower(), word.title()) if other in self]
+        near = [other for other in (word.lower(), word.title()) if self.has_index_for(other)]
         near = near[:1] or difflib.get_close_matches(word[:100], self.index_to_key[:_SUGGESTED_FROM], 3, 0.7)
         hint = f" Did you mean {' or '.join(map(excerpt, near))}?" if near else ""
         raise UnknownWordError(f"{excerpt(word)} is not in the vocabulary.{hint}")
 
     def get_vector(self, key: Key, norm: bool = False) -> Array:
         vector: Array = self.vectors[self.get_index(key)].copy()
-        return _unit(vector) if norm else vector
+        return unit(vector) if norm else vector
 
     def get_vecattr(self, key: Key, attr: str) -> int:
         if attr != "count" or self._counts is None:
@@ -107,14 +107,14 @@ class WordVectors:
         post_normalize: bool = False,
         ignore_missing: bool = True,
     ) -> Array:
-        if not (queries := _listed(keys)):
+        if not (queries := listed(keys)):
             raise OocoreError("A mean needs at least one key.")
         mean, total = np.zeros(self.vector_size, np.float32), 0.0
         for query, weight in zip(queries, [1.0] * len(queries) if weights is None else weights, strict=True):
-            if not (ignore_missing and _is_key(query) and query not in self):
+            if not (ignore_missing and is_key(query) and query not in self):
                 mean += weight * self._vector(query, pre_normalize)
                 total += abs(weight)
-        return _unit(mean) if post_normalize else mean / np.float32(total or 1)
+        return unit(mean) if post_normalize else mean / np.float32(total or 1)
 
     def most_similar(
         self, positive: Any = None, negative: Any = None, topn: int | None = 10, *, restrict_vocab: int | None = None
@@ -123,7 +123,7 @@ class WordVectors:
 
         With `topn=None`, an array of every key's similarity.
         """
-        signed = [(item, 1.0) for item in _listed(positive)] + [(item, -1.0) for item in _listed(negative)]
+        signed = [(item, 1.0) for item in listed(positive)] + [(item, -1.0) for item in listed(negative)]
         pairs = [tuple(item) if isinstance(item, tuple | list) else (item, sign) for item, sign in signed]
         queries = [query for query, _ in pairs]
         mean = self.get_mean_vector(queries, [weight for _, weight in pairs], post_normalize=True, ignore_missing=False)
@@ -133,7 +133,7 @@ class WordVectors:
         self, positive: Any = None, negative: Any = None, topn: int | None = 10, restrict_vocab: int | None = None
     ) -> Any:
         """Levy and Goldberg's multiplicative form."""
-        plus, minus = _listed(positive), _listed(negative)
+        plus, minus = listed(positive), listed(negative)
         if not plus:
             raise OocoreError("most_similar_cosmul needs at least one positive.")
         above, below = (
@@ -174,7 +174,7 @@ class WordVectors:
         return 1 - self.similarity(w1, w2)
 
     def distances(self, word_or_vector: Query, other_words: Iterable[Key] = ()) -> Array:
-        others = _listed(other_words)
+        others = listed(other_words)
         return 1 - self.cosine_similarities(
             self._vector(word_or_vector, False), self[others] if others else self.vectors
         )
@@ -182,13 +182,12 @@ class WordVectors:
     @staticmethod
     def cosine_similarities(vector_1: Array, vectors_all: Array) -> Array:
         norms = np.linalg.norm(vectors_all, axis=1)
-        return vectors_all @ _unit(vector_1) / np.where(norms > 0, norms, 1)  # type: ignore[no-any-return]
+        return vectors_all @ unit(vector_1) / np.where(norms > 0, norms, 1)  # type: ignore[no-any-return]
 
     def closer_than(self, key1: Key, key2: Key) -> list[str]:
-        distances, own = self.distances(key1), self.get_index(key1)
-        return [
-            self.index_to_key[row] for row in np.flatnonzero(distances < distances[self.get_index(key2)]) if row != own
-        ]
+        distances, own = self.distances(key1), self.get_index(key1, -1)
+        furthest = distances[self.get_index(key2)] if self.has_index_for(key2) else self.distance(key1, key2)
+        return [self.index_to_key[row] for row in np.flatnonzero(distances < furthest) if row != own]
 
     def rank(self, key1: Key, key2: Key) -> int:
         return len(self.closer_than(key1, key2)) + 1
@@ -201,7 +200,7 @@ class WordVectors:
         if not (known := [word for word in words if word in self]):
             raise UnknownWordError("None of the words is in the vocabulary.")
         vectors = np.array([self.get_vector(word, use_norm) for word in known])
-        return sorted(zip((vectors @ _unit(vectors.mean(axis=0))).tolist(), known, strict=True), reverse=True)
+        return sorted(zip((vectors @ unit(vectors.mean(axis=0))).tolist(), known, strict=True), reverse=True)
 
     def doesnt_match(self, words: Iterable[Key]) -> Key:
         return self.rank_by_centrality(words)[-1][1]
@@ -233,7 +232,7 @@ class WordVectors:
     def export(
         self,
         path: PathLike,
-        format: str = _WORD2VEC,
+        format: str = WORD2VEC,
         *,
         force: bool = False,
         storage_options: Mapping[str, Any] | None = None,
@@ -255,23 +254,27 @@ class WordVectors:
             result.set_vecattr(key, "count", self.get_vecattr(self.index_to_key[row], "count"))
         return result
 
+    def _spelling(self, forms: Sequence[str]) -> str:
+        """The first of some forms of a word that the vocabulary has, or else the first."""
+        return next(filter(self.has_index_for, forms), forms[0])
+
     def _examinee(self, size: int | None, any_case: bool) -> evaluation.Examinee:
-        return evaluation.Examinee(self.index_to_key[:size], self.vectors[:size] / self._norms[:size, None], any_case)
+        return evaluation.Examinee(self.index_to_key[:size], self.vectors[:size], any_case)
 
     def _vector(self, query: Any, norm: bool) -> Array:
-        if _is_key(query):
+        if is_key(query):
             return self.get_vector(query, norm)
         if np.shape(query) != (self.vector_size,):
             raise OocoreError(f"Expected a key or a vector of {self.vector_size}, not {query!r:.60}.")
         return np.asarray(query, np.float32)
 
-    def _cosines(self, unit: Array, size: int | None) -> Array:
-        return self.vectors[: size or None] @ unit / self._norms[: size or None]
+    def _cosines(self, direction: Array, size: int | None) -> Array:
+        return self.vectors[: size or None] @ direction / self._norms[: size or None]
 
     def _best(self, scores: Array, queries: list[Any], topn: int | None) -> Ranking | Array:
         if topn is None:
             return scores
-        asked = {self.get_index(query) for query in queries if _is_key(query)}
+        asked = {self.get_index(query) for query in queries if self.has_index_for(query)}
         count = min(max(topn, 0) + len(asked), len(scores))
         rows = np.argpartition(-scores, count - 1)[:count]
         rows = rows[np.lexsort((rows, -scores[rows]))]

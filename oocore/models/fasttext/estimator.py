@@ -1,0 +1,115 @@
+"""The FastText estimator."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from oocore.convert.open_vocabulary import OpenTextReader
+from oocore.corpus.core import Corpus
+from oocore.errors import OptionError
+from oocore.formats import fasttext
+from oocore.models.fasttext.options import FastTextOptions
+from oocore.models.fasttext.start import lay_out
+from oocore.models.fasttext.vectors import SubwordVectors, compose, encoded
+from oocore.models.inference import Inference
+from oocore.models.matching import compare_recipes
+from oocore.models.word2vec.estimator import MeanVectors, Take, Word2Vec
+from oocore.models.word2vec.start import Start
+from oocore.models.word2vec.worker import kernel_settings
+from oocore.store.arrays import StoredArray
+from oocore.store.root import Store
+from oocore.training.devices import CpuOnly, KernelSettings
+from oocore.training.run import Trained
+from oocore_kernels.arrays import Array
+from oocore_kernels.subwords import Composing
+
+_TEXTS_AT_ONCE = 2**11
+_RATE_UPDATES = 100
+"""A `.bin` says how often fastText's own tool lowers the rate. This is that tool's default."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class FastText(Word2Vec, FastTextOptions):
+    """Word vectors made of character n-grams, so that any word has one. The options are `oocore train fasttext`'s.
+
+    After `fit`, it has what `Word2Vec` has, and the rows whose means are `vectors_`: `word_vectors_`, and
+    `bucket_vectors_` for the `buckets_` that the vocabulary uses.
+    """
+
+    _FORMAT, _OPTIONS = "fasttext", FastTextOptions
+
+    def _start(self, corpus: Corpus, earlier: Any) -> tuple[Start, Take]:
+        if 0 < self.max_n < self.min_n:
+            raise OptionError(f"--max-n must be 0, or no less than --min-n, which is {self.min_n}.")
+        start, rows = lay_out(corpus, self, earlier)
+
+        def take(model: Self, trained: Trained) -> None:
+            table, model.buckets_ = trained.tables["vectors"], rows.buckets
+            model.word_vectors_, model.bucket_vectors_ = table[rows.of_words], table[rows.of_buckets]
+            whole = model._whole()
+            model.vectors_ = compose(whole, whole.words, np.arange(len(whole.words)))
+
+        return start, take
+
+    def _kernel_settings(self) -> KernelSettings | CpuOnly:
+        return found if isinstance(found := super()._kernel_settings(), CpuOnly) else Composing(kernel_settings(self))
+
+    def _whole(self) -> fasttext.SubwordModel:
+        """The options are those that it was trained with, whatever has been set since."""
+        options, is_tree = FastTextOptions(**self._provenance["options"]), self._tree is not None
+        header = fasttext.Header(
+            *(options.dim, options.window, options.epochs, 1, options.negative, 1),
+            fasttext.HIERARCHICAL if is_tree else fasttext.NEGATIVE,
+            fasttext.CBOW if options.architecture == "cbow" else fasttext.SKIPGRAM,
+            *(options.buckets if options.max_n else 0, options.min_n, options.max_n, _RATE_UPDATES, options.sample),
+        )
+        rows = self.word_vectors_, self.bucket_vectors_, self.buckets_, None if is_tree else self.output_vectors_
+        return fasttext.SubwordModel(header, encoded(self.words_), self.word_counts_, *rows)
+
+    @cached_property
+    def wv(self) -> SubwordVectors:
+        return SubwordVectors(self.words_, self._whole(), self.vectors_)
+
+    def to_gensim(self) -> Any:
+        """The vectors as gensim's FastTextKeyedVectors."""
+        return self.wv.to_gensim()
+
+    def _open_reader(self) -> OpenTextReader:
+        return self._prepared("open reader", lambda: OpenTextReader(self.recipe_))
+
+    def _tokenize(self, documents: list[Any]) -> list[list[str]]:
+        if not self.wv._has_ngrams:
+            return super()._tokenize(documents)
+        indptr, ids, words = self._open_reader().read_words(documents)
+        return [[words[word] for word in ids[start:stop]] for start, stop in pairwise(indptr)]
+
+    def _encode_texts(self, documents: list[Any]) -> Array:
+        if not self.wv._has_ngrams:
+            return super()._encode_texts(documents)
+        blocks = []
+        for first in range(0, max(len(documents), 1), _TEXTS_AT_ONCE):
+            indptr, ids, words = self._open_reader().read_words(documents[first : first + _TEXTS_AT_ONCE], first)
+            blocks.append(MeanVectors(self.wv[words]).encode(indptr, ids, np.ones(len(ids))))
+        return np.concatenate(blocks)
+
+    def _conversion_for_inference(self) -> dict[str, Any]:
+        return {"recipe_from": self, "min_count": 1} if self.wv._has_ngrams else super()._conversion_for_inference()
+
+    def _inference(self, corpus: Corpus) -> Inference:
+        if not self.wv._has_ngrams:
+            return super()._inference(corpus)
+        compare_recipes(corpus, self, "--recipe-from")
+        return Inference(MeanVectors(self.wv[corpus.words]), corpus._store, np.arange(corpus.n_words, dtype=np.int32))
+
+    def _arrays(self) -> dict[str, Array | StoredArray]:
+        rows = {"word_vectors": self.word_vectors_, "buckets": self.buckets_, "bucket_vectors": self.bucket_vectors_}
+        return super()._arrays() | rows
+
+    def _take_store(self, store: Store) -> None:
+        super()._take_store(store)
+        self.word_vectors_: Array = store.arrays["word_vectors"].read_whole()
+        self.buckets_: Array = store.arrays["buckets"].read_whole()
+        self.bucket_vectors_: Array = store.arrays["bucket_vectors"].read_whole()
