@@ -6,7 +6,7 @@ import numpy as np
 
 from oocore_kernels import lda, word2vec
 from oocore_kernels.arrays import as_table, padded
-from oocore_kernels.subwords import piece_size
+from oocore_kernels.subwords import Pieces, piece_on_a_card, pieces_for_threads
 from tests import reference
 
 MODES = {
@@ -41,7 +41,10 @@ def with_subwords(model):
 
 def check_word2vec(device, settings, model, batch, threads=1, composed=False):
     model, subwords = with_subwords(model) if composed else (model, None)
-    inputs, outputs, loss, examples = reference.word2vec(model, settings, batch, subwords, piece_size(model, threads))
+    pieces = Pieces(piece_on_a_card(model), np.ones(len(model.keep), bool), 0, 0)
+    if composed and device == "cpu":
+        pieces = pieces_for_threads(model, subwords, threads)
+    inputs, outputs, loss, examples = reference.word2vec(model, settings, batch, subwords, pieces)
     assert not np.allclose(inputs, model.inputs[:, : settings.dim], atol=1e-3)
     trainer = import_module(f"oocore_kernels.{device}.word2vec").Trainer(model, settings, threads, subwords)
     [sums] = trainer.train([batch])

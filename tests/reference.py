@@ -1,5 +1,6 @@
 """word2vec and LDA in plain float64 NumPy. They share no code with the kernels, only the algorithm's description."""
 
+from contextlib import contextmanager
 from fractions import Fraction
 from math import ceil
 
@@ -168,26 +169,37 @@ def _train_tiles(tables, model, settings, batch, kept, tiles):
     return sums
 
 
-def word2vec(model, settings, batch, subwords=None, piece=None):
+@contextmanager
+def _composed(inputs, composed, uses, words, rate, besides):
+    """Some words are composed within this context, and their changes reach their rows when it ends."""
+    tokens = np.bincount(words, minlength=len(uses))
+    composed[tokens > 0] = before = (uses @ inputs / uses.sum(axis=1, keepdims=True))[tokens > 0]
+    yield
+    loads = np.minimum(2 * rate * tokens, 1) @ uses + besides
+    inputs += uses[tokens > 0].T @ (composed[tokens > 0] - before) * (1.5 / np.maximum(loads, 1.5))[:, None]
+
+
+def word2vec(model, settings, batch, subwords=None, pieces=None):
     """Returns the input vectors, the output vectors, the loss and the number of examples."""
     inputs, outputs = (table[:, : settings.dim].astype(np.float64) for table in (model.inputs, model.outputs))
     kept = _Kept(model, settings, batch)
     tiles = [np.arange(first, min(first + 16, kept.size)) for first in range(0, kept.size, 16)]
     if subwords is None:
         return inputs, outputs, *_train_tiles((inputs, outputs), model, settings, batch, kept, tiles)
-    uses = np.array(
-        [np.bincount(rows, minlength=len(inputs)) for rows in np.split(subwords.rows, subwords.starts[1:-1])]
-    )
-    sums, pieces = np.zeros(2), ceil(len(batch.words) / piece)
-    for number in range(pieces):
-        if not (some := tiles[len(tiles) * number // pieces : len(tiles) * (number + 1) // pieces]):
-            continue
-        composed = uses @ inputs / uses.sum(axis=1, keepdims=True)
-        before = composed.copy()
-        sums += _train_tiles((composed, outputs), model, settings, batch, kept, some)
-        around = kept.words[max(some[0][0] - settings.window, 0) : some[-1][-1] + 1 + settings.window]
-        loads = np.minimum(4 * kept.rates[some[0][0]] * np.bincount(around, minlength=len(uses)), 1) @ uses
-        inputs += uses.T @ (composed - before) * (1.5 / np.maximum(loads, 1.5))[:, None]
+    lists = np.split(subwords.rows, subwords.starts[1:-1])
+    uses, composed = np.array([np.bincount(rows, minlength=len(inputs)) for rows in lists]), np.zeros_like(outputs)
+
+    def group(some, frequent):
+        words = kept.words[max(some[0][0] - settings.window, 0) : some[-1][-1] + 1 + settings.window]
+        words, besides = words[pieces.is_frequent[words] == frequent], pieces[2 if frequent else 3]
+        return _composed(inputs, composed, uses, words, kept.rates[some[0][0]], besides)
+
+    sums, count = np.zeros(2), ceil(len(batch.words) / pieces.size)
+    for piece in filter(None, (tiles[len(tiles) * n // count : len(tiles) * (n + 1) // count] for n in range(count))):
+        with group(piece, True):
+            for part in (piece[first : first + 8] for first in range(0, len(piece), 8)):
+                with group(part, False):
+                    sums += _train_tiles((composed, outputs), model, settings, batch, kept, part)
     return inputs, outputs, *sums
 
 

@@ -7,9 +7,12 @@ moves just as a row of its own would, and a batch is trained a piece at a time:
 2. word2vec's steps train that table.
 3. Each word's change is added to all its rows.
 
-A word with many tokens in the piece thus reads and writes its rows only once. But words that share a row have each
-corrected their common error, without seeing the others do it, and their sum would overshoot. So a row's load is the
-sum of its words' `correction`, and `row_share` cuts down what a row with a high load gets.
+A word with many tokens in the piece thus reads and writes its rows only once. A rare word gains nothing by that, and
+learns better if it sees its relatives' changes soon. So a CPU divides each piece into parts of PART_TILES tiles, and
+does the three steps for the rare words of each part. Their rows are then still in the cache for the third.
+
+Words that share a row have each corrected their common error without seeing the others do it, and their sum would
+overshoot. So a row's load is the sum of its words' `correction`, and `row_share` cuts down what the row then gets.
 """
 
 from typing import Any, NamedTuple
@@ -22,11 +25,13 @@ from oocore_kernels.compiling import portable
 from oocore_kernels.tiles import TILE
 from oocore_kernels.word2vec import Model, Settings, Subwords, kept_counts
 
-_PIECES_PER_EPOCH = 128
+PART_TILES = 8
+_PIECES_PER_EPOCH = 64
 """In each thread. With fewer, the words would learn too seldom from each other."""
-_SMALLEST_PIECE, _LARGEST_PIECE = 2**9, 2**16
-_CORRECTION_PER_RATE = float32(4)
-_USUAL_RATE = 0.025
+_SMALLEST_PIECE, _LARGEST_PIECE, _LARGEST_ON_A_CARD = 2**9, 2**17, 2**15
+_TOKENS_OF_A_FREQUENT_WORD = 16
+"""A word is frequent if a piece is expected to have this many of its tokens."""
+_CORRECTION_PER_RATE, _USUAL_RATE = float32(2), 0.025
 _MOST_LOAD = float32(1.5)
 """A load of two would turn an error into its opposite."""
 
@@ -37,10 +42,32 @@ class Composing(NamedTuple):
     steps: Settings
 
 
-def piece_size(model: Model, threads: int) -> int:
-    """The tokens in a piece, before subsampling."""
-    share = min(int(model.counts.sum()) // _PIECES_PER_EPOCH, _LARGEST_PIECE) // threads
-    return max(share, _SMALLEST_PIECE)
+class Pieces(NamedTuple):
+    """How a CPU's thread divides its work, and the loads that it expects on each row besides those that it counts."""
+
+    size: int  # in tokens, before subsampling
+    is_frequent: Array
+    beside_frequent: Array
+    beside_rare: Array
+
+
+def pieces_for_threads(model: Model, subwords: Subwords, threads: int) -> Pieces:
+    tokens, kept = int(model.counts.sum()), kept_counts(model)
+    size = max(min(tokens // _PIECES_PER_EPOCH, _LARGEST_PIECE) // threads, _SMALLEST_PIECE)
+    in_piece, in_part = kept * (size / tokens), kept * (PART_TILES * TILE / kept.sum())
+    is_frequent = in_piece >= _TOKENS_OF_A_FREQUENT_WORD
+
+    def loads(tokens: Array) -> Array:
+        corrections = np.minimum(tokens * (_USUAL_RATE * _CORRECTION_PER_RATE), 1)
+        return np.bincount(subwords.rows, np.repeat(corrections, np.diff(subwords.starts)), len(model.inputs))
+
+    beside_frequent = (threads - 1) * loads(in_piece * is_frequent) + threads * loads(in_piece * ~is_frequent)
+    return Pieces(size, is_frequent, beside_frequent, (threads - 1) * loads(in_part * ~is_frequent))
+
+
+def piece_on_a_card(model: Model) -> int:
+    """The tokens in a piece, before subsampling. A card needs them all to keep its warps busy, so it has no parts."""
+    return max(min(int(model.counts.sum()) // (2 * _PIECES_PER_EPOCH), _LARGEST_ON_A_CARD), _SMALLEST_PIECE)
 
 
 @portable
@@ -64,12 +91,3 @@ def correction(tokens: Any, rate: Any) -> Any:
 @portable
 def row_share(load: Any) -> Any:
     return _MOST_LOAD / max(float32(load), _MOST_LOAD)
-
-
-def loads_of_others(model: Model, subwords: Subwords, threads: int) -> Array:
-    """The load on each row that is expected of the pieces that other threads are training at the same time."""
-    if threads == 1:
-        return np.zeros(len(model.inputs), np.float32)
-    tokens = kept_counts(model) * (piece_size(model, threads) / max(model.counts.sum(), 1))
-    corrections = np.repeat(np.minimum(tokens * _USUAL_RATE * _CORRECTION_PER_RATE, 1), np.diff(subwords.starts))
-    return ((threads - 1) * np.bincount(subwords.rows, corrections, len(model.inputs))).astype(np.float32)

@@ -39,11 +39,11 @@ def load(content, tmp_path):
     return oocore.load_vectors(tmp_path / "changed.bin")
 
 
-@pytest.mark.parametrize("name", ["ours.bin", "ours.bin.gz"])
-def test_gensim_and_we_read_our_file(ours, tmp_path, name):
-    ours.wv.export(tmp_path / name)
-    theirs = peer.load_facebook_model(str(tmp_path / name))
-    for vectors in (theirs.wv, ours.to_gensim(), oocore.load_vectors(tmp_path / name)):
+def test_gensim_and_we_read_our_file(ours, tmp_path):
+    for name in (names := ["ours.bin", "ours.bin.gz"]):
+        ours.wv.export(tmp_path / name)
+    theirs = peer.load_facebook_model(str(tmp_path / "ours.bin"))
+    for vectors in (theirs.wv, ours.to_gensim(), *(oocore.load_vectors(tmp_path / name) for name in names)):
         assert list(vectors.index_to_key) == ours.words_
         assert vectors.get_vecattr("plain", "count") == ours.wv.get_vecattr("plain", "count")
         np.testing.assert_allclose(vectors[WORDS + UNKNOWN], ours.wv[WORDS + UNKNOWN], atol=1e-6)

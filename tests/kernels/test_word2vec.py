@@ -1,13 +1,15 @@
 import heapq
+from functools import partial
 
 import numpy as np
 import pytest
 
 from oocore_kernels import concurrency, word2vec
-from oocore_kernels.subwords import piece_size
+from oocore_kernels.cpu import word2vec as cpu
+from oocore_kernels.subwords import piece_on_a_card
 from oocore_kernels.word2vec import Settings
 from tests import reference
-from tests.kernel_checks import MODES
+from tests.kernel_checks import MODES, with_subwords
 from tests.kernel_checks import check_word2vec as check
 from tests.kernel_checks import word2vec_problem as problem
 
@@ -19,9 +21,9 @@ def test_every_mode_matches_the_reference(device, mode):
 
 @pytest.mark.parametrize("mode", ["skipgram-shared", "skipgram-tree", "cbow-mean-shared", "cbow-mean-textbook"])
 def test_subwords_match_the_reference_over_several_pieces(device, mode):
-    model, batch = problem(37, [0, 700, 12, 2, 400], sample=2e-4)
-    assert len(batch.words) > 2 * piece_size(model, 1)
-    check(device, Settings(37, 3, 5, *MODES[mode]), model, batch._replace(first_rate=0.02), composed=True)
+    model, batch = problem(37, [0, 700, 12, 2, 400], sample=2e-4 if device == "cuda" else 0.02)
+    assert len(batch.words) > 2 * piece_on_a_card(model)
+    check(device, Settings(37, 3, 5, *MODES[mode]), model, batch._replace(first_rate=0.02), threads=2, composed=True)
 
 
 @pytest.mark.parametrize("mode", ["skipgram-shared", "skipgram-tree", "cbow-mean-shared", "cbow-sum-shared"])
@@ -124,6 +126,22 @@ def test_the_grid_is_what_the_card_holds_and_its_warps_share_the_queue(watch):
 @pytest.mark.parametrize("mode", MODES)
 def test_a_threads_copies_of_hot_rows_lose_no_update(mode):
     check("cpu", Settings(20, 3, 5, *MODES[mode]), *problem(20, [150, 90], words=500), threads=2)
+
+
+@pytest.mark.parametrize("composed", [False, True])
+@pytest.mark.parametrize("mode", MODES)
+def test_a_batch_leaves_nothing_behind_that_changes_the_next(mode, composed):
+    """Resuming is exact only if a new trainer gives the same bits as one that has been in use."""
+    results = []
+    for reused in (True, False):
+        model, long = problem(20, [900, 40, 3])
+        model, subwords = with_subwords(model) if composed else (model, None)
+        make = partial(cpu.Trainer, model, Settings(20, 9, 7, *MODES[mode]), 1, subwords)
+        trainer, short = make(), long._replace(words=long.words[:37], indptr=np.array([0, 37]), position=5)
+        results.append(
+            [*trainer.train([long]), *(trainer if reused else make()).train([short]), model.inputs.tobytes()]
+        )
+    assert results[0] == results[1]
 
 
 @pytest.mark.parametrize("weights", [[1.0], [1, 1, 1], [1e9, 1, 0, 5], np.random.default_rng(0).pareto(1, 999)])

@@ -22,17 +22,13 @@ class Rows(NamedTuple):
     levels: int  # the first 2**levels - 1 rows have copies
 
 
-def copies_of(shared: Array, threads: int) -> Array:
-    """Two copies of the hot rows of a table. A thread that trains alone needs none.
+def room_for_copies(shared: Array, threads: int) -> Array:
+    """Room for two copies of the hot rows of a table. A thread that trains alone needs none.
 
     More threads get fewer: merging slows a row's learning as threads are added, and only the commonest can spare it.
     """
     levels = min(max(511 * 2 // threads, 31), len(shared) // 32).bit_length() if threads > 1 else 0
-    hot = 2**levels - 1
-    copies = table(2 * hot, shared.shape[1])
-    copies[:hot] = shared[:hot]
-    copies[hot:] = copies[:hot]
-    return copies
+    return table(2 * (2**levels - 1), shared.shape[1])
 
 
 @inline
@@ -83,6 +79,14 @@ def merge(base: Pointer, rows: Rows, index: int) -> None:
         merged = load(shared, lane)
         store(own, lane, merged)
         store(last, lane, merged)
+
+
+@inline
+def copy_all(base: Pointer, rows: Rows) -> None:
+    for lane in range(0, ((1 << rows.levels) - 1) * rows.stride, LANES):
+        values = load(base, rows.shared + lane)
+        store(base, rows.own + lane, values)
+        store(base, rows.last + lane, values)
 
 
 @inline

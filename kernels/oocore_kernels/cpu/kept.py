@@ -40,8 +40,10 @@ def rate_at(job: Job, token: int) -> Any:
     return np.float32(job.batch.first_rate + slope * job.kept.offsets[token])
 
 
-def room_for(settings: Settings, batch: Batch) -> Array:
-    return np.zeros((_FIELDS, len(batch.words) + 2 * margin(settings.window)), np.int32)
+def room_for(settings: Settings, batch: Batch, earlier: Array) -> Array:
+    """An earlier batch's room is used again if it is large enough."""
+    size = len(batch.words) + 2 * margin(settings.window)
+    return earlier if earlier.shape[1] >= size else np.zeros((_FIELDS, size * 9 // 8), np.int32)
 
 
 @portable
@@ -72,5 +74,6 @@ def subsample(keep: Array, settings: Settings, batch: Batch, room: Array) -> int
         for token in range(first, count):
             radius = max(kept.before[token], least_radius(settings))
             kept.before[token], kept.after[token] = min(radius, token - first), min(radius, count - 1 - token)
-    kept.words[count] = kept.before[count] = 0
+    for token in range(count, count + margin(settings.window)):
+        kept.words[token] = kept.offsets[token] = kept.before[token] = kept.after[token] = 0
     return count

@@ -6,68 +6,94 @@ import numpy as np
 
 from oocore_kernels.arrays import LINE, Array, table
 from oocore_kernels.compiling import inline, subroutine
-from oocore_kernels.cpu.kept import Kept
+from oocore_kernels.cpu.kept import Job, rate_at
 from oocore_kernels.cpu.simd import add_to, keep_rolled, line_at, load, store, zeros
 from oocore_kernels.cpu.tile_step import LINE_VECTORS
-from oocore_kernels.pointers import Pointer, pointer, prefetch, row_of
-from oocore_kernels.subwords import correction, row_share
+from oocore_kernels.pointers import Pointer, advance, pointer, prefetch, row_of
+from oocore_kernels.subwords import PART_TILES, Pieces, correction, row_share
+from oocore_kernels.tiles import TILE
 from oocore_kernels.word2vec import Model, Subwords
 
 _ROWS_AHEAD = 8
 
 
+class Group(NamedTuple):
+    """The frequent words of a piece, or the rare words of a part."""
+
+    frequent: bool
+    first_place: int
+    rows: Array  # the rows of all its words, one word after another
+    loads: Array  # for each row of the model: the group's load, and what is expected besides
+
+
 class Composer(NamedTuple):
-    """One thread's words of a piece. Without subwords it is empty."""
+    """One thread's composed words, each of which has a place. Without subwords it is empty."""
 
     subwords: Subwords
     piece: int  # in tokens, before subsampling
-    composed: Array  # a row for each of the piece's words; the first stands for what lies outside the piece
+    is_frequent: Array
+    composed: Array  # a row for each place; the first stands for what lies outside the piece
     before: Array  # the same, before training
-    words: Array  # the word in each of those rows,
-    tokens: Array  # and its number of tokens
-    places: Array  # for each word of the model, its row in `composed`, or 0
-    rows: Array  # the rows of all the piece's words, one word after another
-    loads: Array  # for each row of the model, from this piece
-    other_loads: Array  # and from those of other threads
+    entries: Array  # for each place: the word, its tokens, and its number of rows
+    places: Array  # for each word of the model, its place or 0
+    frequent: Group
+    rare: Group
 
 
-def composer_for(model: Model, subwords: Subwords, piece: int, margin: int, other_loads: Array) -> Composer:
-    vocabulary = len(subwords.starts) - 1
-    most = min(piece + 2 * margin, vocabulary) + 1
-    composed, before = (table(most, model.inputs.shape[1]) for _ in range(2))
-    words, tokens, places, rows = (
-        np.zeros(n, np.int32) for n in (most, most, vocabulary, len(subwords.rows) + _ROWS_AHEAD)
-    )
+def composer_for(model: Model, subwords: Subwords, pieces: Pieces, window: int) -> Composer:
+    size, is_frequent, beside_frequent, beside_rare = pieces
+    first_rare = 1 + int(is_frequent.sum())
+    places = first_rare + min(PART_TILES * TILE + 2 * window, len(is_frequent))
+
+    def group(frequent: bool, first_place: int, besides: Array) -> Group:
+        loads = np.stack([np.zeros_like(besides), besides], axis=1, dtype=np.float32)
+        return Group(frequent, first_place, np.zeros(len(subwords.rows) + _ROWS_AHEAD, np.int32), loads)
+
     return Composer(
-        subwords, piece, composed, before, words, tokens, places, rows, np.zeros_like(other_loads), other_loads
+        subwords,
+        size,
+        is_frequent,
+        table(places, model.inputs.shape[1]),
+        table(places, model.inputs.shape[1]),
+        np.zeros((places, 3), np.int32),
+        np.zeros(len(is_frequent), np.int32),
+        group(True, 1, beside_frequent),
+        group(False, first_rare, beside_rare),
     )
 
 
 @inline
-def _list_words(composer: Composer, kept: Kept, span: tuple[int, int]) -> int:
-    """Give each token its source. Returns the number of rows in use."""
-    count, places, words, tokens = 1, pointer(composer.places), pointer(composer.words), pointer(composer.tokens)
+def _list_words(composer: Composer, group: Group, job: Job, span: tuple[int, int]) -> int:
+    """Give the group's tokens their sources. Returns the place after its last word."""
+    stop, places = group.first_place, pointer(composer.places)
     for token in range(span[0], span[1]):
-        word = kept.words[token]
+        word = job.kept.words[token]
+        if composer.is_frequent[word] != group.frequent:
+            continue
         if places[word] == 0:
-            places[word], words[count], tokens[count] = count, word, 0
-            count += 1
-        kept.sources[token] = places[word]
-        tokens[places[word]] += 1
-    return count
+            prefetch(pointer(composer.subwords.starts), word)
+            places[word], row_of(composer.entries, stop)[0], row_of(composer.entries, stop)[1] = stop, word, 0
+            stop += 1
+        job.kept.sources[token] = places[word]
+        row_of(composer.entries, places[word])[1] += 1
+    return stop
 
 
 @inline
-def _list_rows(composer: Composer, count: int, rate: float) -> None:
+def _list_rows(composer: Composer, group: Group, stop: int) -> None:
     starts, rows, listed = pointer(composer.subwords.starts), pointer(composer.subwords.rows), 0
-    for place in range(1, count):
-        word, share = pointer(composer.words)[place], correction(pointer(composer.tokens)[place], rate)
-        prefetch(rows, starts[pointer(composer.words)[min(place + _ROWS_AHEAD, count - 1)]])
-        for entry in range(starts[word], starts[word + 1]):
+    for place in range(group.first_place, stop):
+        entry = row_of(composer.entries, place)
+        entry[2] = starts[entry[0] + 1] - starts[entry[0]]
+        prefetch(rows, starts[entry[0]])
+        prefetch(rows, starts[entry[0] + 1] - 1)
+    for place in range(group.first_place, stop):
+        entry = row_of(composer.entries, place)
+        own, into = advance(rows, starts[entry[0]]), advance(pointer(group.rows), listed)
+        for k in range(entry[2]):
             keep_rolled()
-            pointer(composer.rows)[listed] = rows[entry]
-            pointer(composer.loads)[rows[entry]] += share
-            listed += 1
+            into[k] = own[k]
+        listed += entry[2]
 
 
 @inline
@@ -78,46 +104,43 @@ def _add_row(into: Pointer, row: Pointer, factor: float, coming: Pointer, width:
         add_to(line_at(into), lane, load(line_at(row), lane) * factor)
 
 
-@inline
-def _size_of(composer: Composer, place: int) -> int:
-    word = pointer(composer.words)[place]
-    return int(pointer(composer.subwords.starts)[word + 1] - pointer(composer.subwords.starts)[word])
-
-
 @subroutine
-def compose(composer: Composer, inputs: Array, kept: Kept, span: tuple[int, int], rate: float) -> int:
-    """Compose the words of some kept tokens. Returns the number of rows that are then in use."""
-    count, width, rows, listed = _list_words(composer, kept, span), inputs.shape[1], pointer(composer.rows), 0
-    _list_rows(composer, count, rate)
-    for place in range(1, count):
-        vector, size = row_of(composer.composed, place), _size_of(composer, place)
+def compose(composer: Composer, group: Group, job: Job, span: tuple[int, int], kept: int) -> int:
+    """Compose a group's words in a span of the kept tokens and its margins. Returns the place after the last."""
+    inputs, window, rate = job.model.inputs, job.settings.window, rate_at(job, span[0])
+    stop = _list_words(composer, group, job, (max(span[0] - window, 0), min(span[1] + window, kept)))
+    _list_rows(composer, group, stop)
+    width, rows = inputs.shape[1], pointer(group.rows)
+    for place in range(group.first_place, stop):
+        vector, entry = row_of(composer.composed, place), row_of(composer.entries, place)
+        size, share = entry[2], correction(entry[1], rate)
         for lane in range(0, width, LINE):
             keep_rolled()
             store(line_at(vector), lane, zeros(LINE_VECTORS))
-        for entry in range(listed, listed + size):
-            _add_row(vector, row_of(inputs, rows[entry]), 1 / size, row_of(inputs, rows[entry + _ROWS_AHEAD]), width)
+        for k in range(size):
+            prefetch(row_of(group.loads, rows[k + _ROWS_AHEAD]), 0)
+            row_of(group.loads, rows[k])[0] += share
+            _add_row(vector, row_of(inputs, rows[k]), 1 / size, row_of(inputs, rows[k + _ROWS_AHEAD]), width)
         for lane in range(0, width, LINE):
             keep_rolled()
             store(line_at(row_of(composer.before, place)), lane, load(line_at(vector), lane))
-        listed += size
-    return count
+        rows = advance(rows, size)
+    return stop
 
 
 @subroutine
-def distribute(composer: Composer, inputs: Array, count: int) -> None:
-    """Add each composed word's change to its rows, and forget the piece."""
-    width, rows, loads, listed = inputs.shape[1], pointer(composer.rows), pointer(composer.loads), 0
-    for place in range(1, count):
-        change, size = row_of(composer.composed, place), _size_of(composer, place)
+def distribute(composer: Composer, group: Group, inputs: Array, stop: int) -> None:
+    """Add the change of each of a group's words to its rows, and forget the words."""
+    width, rows, listed = inputs.shape[1], pointer(group.rows), 0
+    for place in range(group.first_place, stop):
+        change, entry = row_of(composer.composed, place), row_of(composer.entries, place)
         _add_row(change, row_of(composer.before, place), -1.0, row_of(composer.before, place + 1), width)
-        for entry in range(listed, listed + size):
-            row, coming = rows[entry], rows[entry + _ROWS_AHEAD]
-            prefetch(loads, coming)
-            prefetch(pointer(composer.other_loads), coming)
-            share = row_share(loads[row] + pointer(composer.other_loads)[row])
-            _add_row(row_of(inputs, row), change, share, row_of(inputs, coming), width)
-        pointer(composer.places)[pointer(composer.words)[place]] = 0
-        listed += size
-    for entry in range(listed):
+        for k in range(listed, listed + entry[2]):
+            loads, coming = row_of(group.loads, rows[k]), rows[k + _ROWS_AHEAD]
+            prefetch(row_of(group.loads, coming), 0)
+            _add_row(row_of(inputs, rows[k]), change, row_share(loads[0] + loads[1]), row_of(inputs, coming), width)
+        pointer(composer.places)[entry[0]] = 0
+        listed += entry[2]
+    for k in range(listed):
         keep_rolled()
-        loads[rows[entry]] = 0
+        row_of(group.loads, rows[k])[0] = 0

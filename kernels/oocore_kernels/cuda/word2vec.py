@@ -23,7 +23,7 @@ from oocore_kernels.cuda.subwords import Composer
 from oocore_kernels.cuda.tiles import tile_trainer_for, top_trainer_for
 from oocore_kernels.cuda.warp import take_next, warp_sum
 from oocore_kernels.cuda.windows import window_trainer_for
-from oocore_kernels.subwords import count_pieces, piece_size
+from oocore_kernels.subwords import count_pieces, piece_on_a_card
 from oocore_kernels.tiles import TILE, TOP_NODES
 from oocore_kernels.word2vec import Batch, Model, Settings, Subwords
 
@@ -42,7 +42,7 @@ class Trainer:
             for values, factors in zip(model[:2], damping(model, settings, self._warps), strict=True)
         )
         self._composer = None if subwords is None else Composer(model, settings, subwords, self._inputs.values)
-        self._piece, self._subsampler = piece_size(model, 1), Subsampler(DeviceArray.of(model.keep), settings)
+        self._piece, self._subsampler = piece_on_a_card(model), Subsampler(DeviceArray.of(model.keep), settings)
         self._alias_table = DeviceArray.of(model.noise)
         self._tree = Tree(*map(DeviceArray.of, (model.path_starts, model.paths, _tops(model))))
         self._queue, self._launching = DeviceArray(1, np.int32), threading.Lock()
