@@ -10,6 +10,8 @@ SUITES = (
     "conversion",
     "tables",
     "word2vec",
+    "steps",
+    "fasttext",
     "lda",
     "study",
     "memory",

@@ -43,9 +43,9 @@ class Result(NamedTuple):
     quality: float
 
 
-def bytes_per_word(targets: float, paired: bool) -> float:
-    """At a window of 5, each context row and target row is read once and written once."""
-    return 8 * _DIM * (6 + 2 * paired + targets) / (1 + paired)
+def bytes_per_word(depth: float | None) -> float:
+    """Each row of a step is read once and written once. A tile has 54, and a window has 6 and its path."""
+    return 8 * _DIM * (54 / 16 if depth is None else 6 + depth)
 
 
 def _bandwidth(size: int) -> float:
@@ -139,10 +139,10 @@ def run(sizes: Sizes) -> Iterator[str]:
         depths = np.diff(word2vec.tree_paths(word2vec.huffman_tree(text.word_counts))[0])
         results = {}
         for architecture in ("skipgram", "cbow"):
-            for objective, targets in [("negative", 7), ("hierarchical", depths @ text.word_counts / text.n_entries)]:
+            for objective, depth in [("negative", None), ("hierarchical", depths @ text.word_counts / text.n_entries)]:
                 options = {"architecture": architecture, "objective": objective, "dim": _DIM, "sample": 0}
                 name, make = f"{architecture}, {objective}", partial(oocore.Word2Vec, epochs=sizes.epochs, **options)
-                least = text.n_entries * bytes_per_word(targets, objective == "negative") / bandwidth
+                least = text.n_entries * bytes_per_word(depth) / bandwidth
                 results[name], line = _compare(name, make, text, partial(_neighbours_in_topic, planted), least)
                 yield line
         for method, iterations in [("em", 6), ("vb", 10)]:

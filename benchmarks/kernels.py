@@ -32,11 +32,11 @@ def _count() -> dict[str, list[float]]:
             events, size = Events(), SIZES[name][0]
             if name.startswith("lda"):
                 oocore.LDA(topics=size, epochs=3, partition_size=2**30, device="cuda", **options).fit(bags)
-                launch, work = events.of("launch", "infer")[-2], bags.n_entries  # The last one learns nothing.
+                launches, work = events.of("launch", "infer")[-2:-1], bags.n_entries  # The last one learns nothing.
             else:
                 oocore.Word2Vec(dim=size, epochs=1, device="cuda", **options).fit(text)
-                launch, work = events.of("launch", "train")[-1], text.n_entries
-            counts[name] = [launch[count] / work for count in _COUNTS]
+                launches, work = events.of("launch")[-4:], text.n_entries  # Three of them subsample.
+            counts[name] = [sum(launch[count] for launch in launches) / work for count in _COUNTS]
     return counts
 
 

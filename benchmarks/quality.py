@@ -6,6 +6,7 @@ from gensim.models import KeyedVectors
 from gensim.test.utils import datapath
 
 import oocore
+from benchmarks import corpora
 
 
 def scores(vectors: "KeyedVectors | oocore.WordVectors") -> list[float]:
@@ -13,6 +14,11 @@ def scores(vectors: "KeyedVectors | oocore.WordVectors") -> list[float]:
     scored = oocore.WordVectors(vectors.index_to_key[:30000], vectors.vectors[:30000])
     pairs = [scored.evaluate_word_pairs(datapath(name))[1][0] for name in ("wordsim353.tsv", "simlex999.txt")]
     return [*pairs, scored.evaluate_word_analogies(datapath("questions-words.txt"))[0]]
+
+
+def rare_words(vectors: oocore.WordVectors) -> float:
+    """Spearman's correlation on all 2,034 pairs of rare words, with subwords for those that the vocabulary lacks."""
+    return float(vectors.evaluate_word_pairs(corpora.rare_words())[1][0])
 
 
 def shown_scores(vectors: "KeyedVectors | oocore.WordVectors") -> str:

@@ -42,13 +42,13 @@ def _command(*arguments: str) -> Callable[[], Any]:
 
 _vectors, _topics = partial(_job, oocore.Word2Vec, "text"), partial(_job, oocore.LDA, "entries", topics=50)
 
+WHOLE_FITS = {
+    "skip-gram, negative sampling": _vectors(),
+    "CBOW, negative sampling": _vectors(architecture="cbow"),
+    "skip-gram, hierarchical softmax, 2 epochs": _vectors(epochs=2, objective="hierarchical"),
+    "CBOW, hierarchical softmax, 2 epochs": _vectors(epochs=2, objective="hierarchical", architecture="cbow"),
+}
 TIMED = {
-    "skip-gram, negative sampling, 2 epochs": _vectors(epochs=2),
-    "CBOW, negative sampling, 2 epochs": _vectors(epochs=2, architecture="cbow"),
-    "skip-gram, hierarchical softmax, 1 epoch": _vectors(epochs=1, objective="hierarchical"),
-    "CBOW, hierarchical softmax, 1 epoch": _vectors(epochs=1, objective="hierarchical", architecture="cbow"),
-    "skip-gram, 300 dimensions, 10 negatives, 1 epoch": _vectors(epochs=1, dim=300, negative=10),
-    "skip-gram, one thread, 1 epoch": _vectors(epochs=1, threads=1),
     "`em`, 3 epochs": _topics(epochs=3),
     "`em`, 20 epochs": _topics(epochs=20),
     "`em`, 20 epochs, warm": _topics(epochs=20, warm_start="on"),
@@ -69,14 +69,13 @@ TIMED = {
     "`oocore train lda`": _command("train", "lda", "small", "topics", "--stop-words", "english"),
 }
 
-_MODES = [{"architecture": a, "objective": o} for a in ("skipgram", "cbow") for o in ("negative", "hierarchical")]
 _METHODS = [
     {"method": method, **options}
     for method in ("em", "vb")
     for options in [{}, {"update": "online"}, {"warm_start": "on"}, {"alpha": "learn", "holdout": 0.1}]
 ]
 EXACT = {
-    **{f"word2vec {mode}": _job(oocore.Word2Vec, "small", threads=1, **mode) for mode in _MODES},
+    "CBOW with a tree": _job(oocore.Word2Vec, "small", threads=1, architecture="cbow", objective="hierarchical"),
     "word2vec, textbook": _job(oocore.Word2Vec, "small", threads=1, share_negatives=False),
     **{f"LDA {options}": _topics(threads=1, epochs=7, **options) for options in _METHODS},
     "LDA, many rounds": _topics(threads=1, epochs=7, alpha="learn", partition_size=2000),
@@ -98,5 +97,5 @@ if __name__ == "__main__":
         print(json.dumps(oocore.__file__), flush=True)
         for name in map(json.loads, sys.stdin):
             began = time.perf_counter()
-            result = (TIMED | EXACT)[name]()
+            result = (WHOLE_FITS | TIMED | EXACT)[name]()
             print(json.dumps([time.perf_counter() - began, _hash(result) if name in EXACT else None]), flush=True)

@@ -1,7 +1,7 @@
 """A GPU's concurrency, emulated on the CPU: does word2vec keep its quality with thousands of warps?
 
 In each tick, every warp takes one step from the same state of the model, and then all the steps are added. The
-arithmetic, the number of warps and the damping are the product's own.
+steps, the number of warps and the damping are the product's own.
 """
 
 from collections.abc import Iterator
@@ -17,131 +17,90 @@ from benchmarks.measuring import THREADS, heading, row, scratch
 from benchmarks.quality import shown_scores
 from benchmarks.word2vec import MODES
 from oocore.corpus.partitions import plan_partitions
+from oocore.models.word2vec.worker import kernel_settings
 from oocore.store.corpus import read_documents
 from oocore_kernels import concurrency, word2vec
 from oocore_kernels.arrays import table
-from oocore_kernels.cpu.logistic import Inputs, Targets, Workspace, regress
-from oocore_kernels.cpu.simd import LANES
-from oocore_kernels.cpu.windows import CENTRE, CENTRES, HIGH, LOW, RADIUS, choose_windows
-from oocore_kernels.draws import draw_column
+from oocore_kernels.cpu import tile_step, windows
+from oocore_kernels.cpu.hot_rows import rows_of
+from oocore_kernels.cpu.kept import job_for, kept_in, room_for, subsample
+from oocore_kernels.cpu.tiles import train_tiles
+from oocore_kernels.cpu.word2vec import Trainer
+from oocore_kernels.cpu.workspace import Tables, Workspace
 from oocore_kernels.pointers import pointer
+from oocore_kernels.tiles import STEP_TARGETS, TILE, TOP_NODES
 
-CARDS = {"T4": 40 * 16, "H100": 132 * 24}
-"""Multiprocessors, times the most warps that the `kernels` suite finds on one for any mode of word2vec."""
-_TARGETS, _HIDDEN, _ROWS = 16, 80, 84  # Places in a warp's copy of its rows. Contexts come first.
+CARDS = {"T4": 40 * 2, "H100": 132 * 8}
+"""Multiprocessors, times the warps that the `kernels` suite finds on one for skip-gram."""
+_PORTION = 8 * TILE
 
 
-@njit(nogil=True, fastmath=True)
-def _emulate(tables, model, settings, kept, windows, rates, key, factors, warps, local, pending):
-    words, stride, dim = len(model.keep), tables.shape[1], settings.dim
-    rows, offsets = np.zeros(_ROWS, np.int64), np.arange(_ROWS) * stride
-    members, signs = np.zeros((_TARGETS, 2), np.float32), np.zeros((2, _ROWS), np.float32)
-    identity, gradients = np.eye(2, dtype=np.float32), np.zeros(word2vec.MAX_INPUTS * LANES, np.float32)
-    lanes, nothing = np.arange(LANES).astype(np.float32), np.zeros(8, np.int64)
-    space = Workspace(pointer(local), dim, pointer(gradients), pointer(lanes), pointer(nothing))
-    touched, ticks = np.zeros(len(tables), np.bool_), -(-len(windows) // warps)
-    changed = np.zeros(len(tables) + 1, np.int64)
-    for tick in range(ticks):
-        rate, waiting = np.float32(rates[0] + (rates[1] - rates[0]) * tick / ticks), 0
-        for index in range(tick, len(windows), ticks):
-            window = windows[index]
-            centre, pair, radius = window[CENTRE], window[CENTRES] - 1, window[RADIUS]
-            contexts, size, first, last = window[HIGH] - window[LOW] - 1 + pair, 0, kept[centre], kept[centre + pair]
-            if contexts == 0:
-                continue
-            totals = np.float32(0), np.float32(0)
-            for i in range(contexts):
-                token = window[LOW] + i + (window[LOW] + i >= centre and not pair)
-                rows[i], members[i, 0] = kept[token], token != centre and token <= centre + radius
-                members[i, 1] = pair > 0 and token != centre + 1 and token > centre - radius
-                totals = totals[0] + members[i, 0], totals[1] + members[i, 1]
-            if settings.hierarchical:
-                for place in range(model.path_starts[first], model.path_starts[first + 1]):
-                    link = model.paths[place]
-                    rows[_TARGETS + size], signs[0, size], signs[1, size] = words + (link >> 1), 1 - 2 * (link & 1), 0
-                    size += 1
-            else:
-                size = pair + 1 + settings.negative
-                for j in range(size):
-                    column, coin = draw_column(key, index, j, words)
-                    word = (
-                        kept[centre + j]
-                        if j <= pair
-                        else model.noise[column, 1]
-                        if coin >= model.noise[column, 0]
-                        else column
-                    )
-                    rows[_TARGETS + j] = words + word
-                    signs[0, j] = j == 0 if j <= pair else -int(word != first)
-                    signs[1, j] = j == 1 if j <= pair else -int(word != last)
-            for j in range(contexts + size):
-                place = j if j < contexts else _TARGETS + j - contexts
-                source, copy = tables[rows[place]], local[place]
-                for d in range(stride):
-                    copy[d] = source[d]
-            sources = Inputs(pointer(offsets), pointer(members), np.int64(contexts))
-            if settings.cbow:
-                for side in range(pair + 1):
-                    hidden, before = local[_HIDDEN + side], local[_HIDDEN + 2 + side]
-                    hidden[:] = 0
-                    for i in range(contexts):
-                        weight, context = members[i, side] / max(totals[side], np.float32(1)), local[i]
-                        for d in range(stride):
-                            hidden[d] += weight * context[d]
-                    for d in range(stride):
-                        before[d] = hidden[d]
-                sources = Inputs(pointer(offsets[_HIDDEN:]), pointer(identity), np.int64(pair + 1))
-            regress(
-                space,
-                sources,
-                Targets(pointer(offsets[_TARGETS:]), pointer(signs[0]), pointer(signs[1]), np.int64(size)),
-                rate,
-            )
-            for side in range((pair + 1) * settings.cbow):
-                hidden, before = local[_HIDDEN + side], local[_HIDDEN + 2 + side]
-                for i in range(contexts):
-                    weight, context = members[i, side], local[i]
-                    for d in range(stride):
-                        context[d] += weight * (hidden[d] - before[d])
-            for j in range(contexts + size):
-                place = j if j < contexts else _TARGETS + j - contexts
-                source, copy, steps = tables[rows[place]], local[place], pending[rows[place]]
-                for d in range(stride):
-                    steps[d] += copy[d] - source[d]
-                changed[waiting] = rows[place]
-                waiting += not touched[rows[place]]
-                touched[rows[place]] = True
-        for at in changed[:waiting]:
-            source, steps, factor, touched[at] = tables[at], pending[at], factors[at], False
-            for d in range(stride):
-                source[d] += factor * steps[d]
-                steps[d] = 0
+@njit(inline="always")
+def _set_aside(copies, row, changed):
+    """Move what a step did to a row into the pending sums. `changed` counts the rows that have any, and lists them."""
+    working, frozen, pending, is_pending = copies
+    for d in range(working.shape[1]):
+        pending[row, d] += working[row, d] - frozen[row, d]
+        working[row, d] = frozen[row, d]
+    changed[changed[0] + 1] = row
+    changed[0] += not is_pending[row]
+    is_pending[row] = True
+
+
+@njit(nogil=True)
+def _emulate(copies, factors, warps, model, settings, batch, count, memory, for_tiles, for_windows, for_top):
+    (working, frozen, pending, is_pending), base, words = copies, pointer(model.inputs), len(model.keep)
+    job, changed = (
+        job_for(model, settings, batch, kept_in(memory.kept, settings.window, False)),
+        np.zeros(2 * words + 2, np.int64),
+    )
+    space = Workspace(base, settings.dim, pointer(memory.lane_numbers), pointer(memory.wanted))
+    tables = Tables(rows_of(base, model.inputs, memory.hot_inputs), rows_of(base, model.outputs, memory.hot_outputs))
+    size = TILE if settings.shared else 1
+    for start in range(0, count, warps * _PORTION):
+        for tick in range(start, start + _PORTION, size):
+            for first in range(tick, min(start + warps * _PORTION, count), _PORTION):
+                span, reach = (first, min(first + size, count)), size + settings.window
+                if for_tiles is not None:
+                    train_tiles(space, tile_step.tile_in(for_tiles, base), tables, job, span)
+                    for word in for_tiles.words[:STEP_TARGETS]:
+                        _set_aside(copies, words + word, changed)
+                if for_windows is not None:
+                    windows.train_windows(space, for_windows, for_top, tables, job, span)
+                    word, with_top = job.kept.words[first], first % TILE == 0 and not settings.cbow
+                    for link in model.paths[model.path_starts[word] : model.path_starts[word + 1]]:
+                        _set_aside(copies, words + (link >> 1), changed)
+                    for node in range(TOP_NODES * with_top):
+                        _set_aside(copies, words + node, changed)
+                    reach = max(reach, TILE * with_top)
+                for token in range(first - settings.window, first + reach):
+                    _set_aside(copies, job.kept.words[token], changed)
+            for at in changed[1 : changed[0] + 1]:
+                for d in range(working.shape[1]):
+                    working[at, d] = frozen[at, d] = frozen[at, d] + factors[at] * pending[at, d]
+                    pending[at, d] = 0
+                is_pending[at] = False
+            changed[0] = 0
 
 
 def emulated(corpus: oocore.Corpus, options: oocore.Word2Vec, resident_warps: int, damped: bool) -> str:
-    counts, dim, tree = corpus.word_counts.astype(float), options.dim, options.objective == "hierarchical"
-    settings = word2vec.Settings(
-        dim, options.window, options.negative, options.architecture == "cbow", True, tree, not tree
-    )
+    counts, dim, settings = corpus.word_counts.astype(float), options.dim, kernel_settings(options)
     tables, rng, words = table(2 * len(counts), dim), np.random.default_rng(0), len(counts)
     tables[:words, :dim] = rng.uniform(-1, 1, (words, dim)) * dim**-0.5
     draws = word2vec.keep_thresholds(counts, options.sample), word2vec.alias_table(counts**0.75)
-    model = word2vec.Model(
-        tables[:words],
-        tables[words:],
-        *draws,
-        *word2vec.tree_paths(options._tree if tree else word2vec.huffman_tree(counts)),
-        counts,
-    )
+    paths = word2vec.tree_paths(options._tree if settings.hierarchical else word2vec.huffman_tree(counts))
+    model = word2vec.Model(tables[:words], tables[words:], *draws, *paths, counts)
     warps = concurrency.warps_for(words, resident_warps)
     factors = np.concatenate(concurrency.damping(model, settings, warps if damped else 1))
-    partitions, done, pending = plan_partitions(corpus._store, 2**22), 0, np.zeros_like(tables)
-    for partition in partitions * options.epochs:
+    copies = tables, tables.copy(), np.zeros_like(tables), np.zeros(len(tables), bool)
+    (memory, *buffers), done = Trainer(model, settings, 1)._new_memory(), 0
+    for partition in plan_partitions(corpus._store, 2**22) * options.epochs:
         _, indptr, tokens, _ = read_documents(corpus._store, partition)
-        keys = rng.integers(0, 2**63, 2).astype(np.uint64)
         rates = options.lr * (1 - np.array([done, done := done + len(tokens)]) / (options.epochs * corpus.n_entries))
-        windows = choose_windows(model.keep, settings, word2vec.Batch(tokens, indptr, 0, *keys, 0.0, 0.0))
-        _emulate(tables, model, settings, *windows, rates, keys[1], factors, warps, table(_ROWS, dim), pending)
+        batch = word2vec.Batch(tokens, indptr, 0, *rng.integers(0, 2**63, 2).astype(np.uint64), *rates)
+        memory = memory._replace(kept=room_for(settings, batch, memory.kept))
+        count = subsample(model.keep, settings, batch, memory.kept)
+        _emulate(copies, factors, warps, model, settings, batch, count, memory, *buffers)
         if not np.abs(tables).max() < 1e3:
             return "diverges"
     return shown_scores(oocore.WordVectors(corpus.words, tables[:words, :dim]))

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import patch
 
@@ -14,7 +13,7 @@ from threadpoolctl import threadpool_limits
 import oocore
 from benchmarks import corpora
 from benchmarks.measuring import THREADS, beside, heading, in_fresh_process, once, row, scratch, timed
-from benchmarks.quality import shown_scores
+from benchmarks.quality import scores, shown_scores
 from oocore_kernels.cpu import word2vec as kernels
 from oocore_kernels.cpu.simd import LANES
 
@@ -25,14 +24,14 @@ MODES = {
     "CBOW, hierarchical softmax": {"architecture": "cbow", "objective": "hierarchical"},
     "skip-gram, 300 dimensions, 10 negatives": {"dim": 300, "negative": 10},
 }
-_AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt"}
+_SEEDS = (1, 2, 3)
 
 
 def fit(corpus: oocore.Corpus, **options: object) -> oocore.Word2Vec:
     return oocore.Word2Vec(**{"threads": THREADS, "device": "cpu"} | options).fit(corpus)
 
 
-def gensim_training(text: Path, options: dict) -> Callable[[], gensim.models.KeyedVectors]:
+def gensim_training(text: Path, options: dict, seed: int = 1) -> Callable[[], gensim.models.KeyedVectors]:
     """Its vocabulary scan is not timed, and it computes no loss."""
     ours = oocore.Word2Vec(**options)
     tree = ours.objective == "hierarchical"
@@ -42,6 +41,7 @@ def gensim_training(text: Path, options: dict) -> Callable[[], gensim.models.Key
         hs=int(tree),
         negative=0 if tree else ours.negative,
         workers=THREADS,
+        seed=seed,
     )
     model.build_vocab(corpus_file=str(text))
 
@@ -52,27 +52,33 @@ def gensim_training(text: Path, options: dict) -> Callable[[], gensim.models.Key
     return train
 
 
+def beside_gensim(text: Path, corpus: oocore.Corpus, words: float, modes: dict) -> Iterator[str]:
+    yield heading("word2vec", "mode", "gensim s", "oocore s", "M words/s", "ratio", "gensim quality", "oocore quality")
+    for name, options in modes.items():
+        ours, theirs = beside(partial(fit, corpus, **options), gensim_training(text, options))
+        rates = f"{words / ours.seconds:.1f}", f"{theirs.seconds / ours.seconds:.1f}x"
+        quality = shown_scores(theirs.result), shown_scores(ours.result.wv)
+        yield row(name, f"{theirs.seconds:.1f}", f"{ours.seconds:.1f}", *rates, *quality)
+
+
+def _quality(folder: Path) -> Iterator[str]:
+    yield heading("The mean of three seeds", "corpus", "mode", "gensim", "oocore")
+    for text in (corpora.dictionary(), corpora.reviews()):
+        corpus = oocore.convert_text(text, folder / text.stem, threads=THREADS)
+        for name, options in list(MODES.items())[:4]:
+            theirs = [scores(gensim_training(text, options, seed)()) for seed in _SEEDS]
+            ours = [scores(fit(corpus, seed=seed, **options).wv) for seed in _SEEDS]
+            yield row(text.stem, name, *(" / ".join(map("{:.3f}".format, np.mean(each, 0))) for each in (theirs, ours)))
+
+
 def run() -> Iterator[str]:
     text = corpora.dictionary()
     with scratch() as folder:
         corpus = oocore.convert_text(text, folder / "corpus", threads=THREADS)
         words = 5 * (corpus.n_entries + corpus.dropped_tokens) / 1e6
         fit(corpus, epochs=1)
-        yield heading(
-            "word2vec", "mode", "gensim s", "oocore s", "M words/s", "ratio", "gensim quality", "oocore quality"
-        )
-        for name, options in MODES.items():
-            ours, theirs = beside(partial(fit, corpus, **options), gensim_training(text, options))
-            rates = f"{words / ours.seconds:.1f}", f"{theirs.seconds / ours.seconds:.1f}x"
-            yield row(
-                name,
-                f"{theirs.seconds:.1f}",
-                f"{ours.seconds:.1f}",
-                *rates,
-                shown_scores(theirs.result),
-                shown_scores(ours.result.wv),
-            )
-
+        yield from beside_gensim(text, corpus, words, MODES)
+        yield from _quality(folder)
         yield heading("Skip-gram, otherwise", "run", "seconds", "M words/s", "quality")
         one_line = oocore.convert_text(corpora.one_line(), folder / "line", threads=THREADS)
         jobs = {
@@ -84,14 +90,9 @@ def run() -> Iterator[str]:
         for name, job in jobs.items():
             seconds, vectors = once(job)
             yield row(name, f"{seconds:.1f}", f"{words / seconds:.2f}", shown_scores(vectors))
-        if find_spec("fasttext"):
-            seconds, vectors = _fasttext(text, folder / "fasttext.npy")
-            yield row("fastText, no subwords", f"{seconds:.1f}", f"{words / seconds:.2f}", shown_scores(vectors))
-        call = f"oocore.Word2Vec(threads={THREADS}, epochs=%d).fit({corpus.path!r})"
-        code = f"{call % 1}; result['cold'] = time.perf_counter() - began; began = time.perf_counter(); {call % 5}"
-        narrow = in_fresh_process(code, NUMBA_CACHE_DIR=str(folder / "cache"), **_AVX2)
-        yield row("compiled for AVX2 only", f"{narrow['seconds']:.1f}", f"{words / narrow['seconds']:.2f}", "")
-        yield f"\nVectors of {LANES} floats. A cold epoch, with imports and compiling: {narrow['cold']:.1f} s."
+        code = f"oocore.Word2Vec(threads={THREADS}, epochs=1).fit({corpus.path!r})"
+        cold = in_fresh_process(code, NUMBA_CACHE_DIR=str(folder / "cache"))["seconds"]
+        yield f"\nVectors of {LANES} floats. A cold epoch, with imports and compiling: {cold:.1f} s."
         yield from _efficiency(corpus)
         yield heading(
             "Away from the defaults, one epoch", "options", "M words/s", "G multiply-adds/s of the textbook's"
@@ -127,15 +128,3 @@ def _efficiency(corpus: oocore.Corpus) -> Iterator[str]:
     yield f"Outside the kernel (reading, scheduling, summing the loss): {1 - kernel / seconds:.0%} of `fit`."
     rate = _products(model) / kernel
     yield f"Kernel: {rate / 1e9:.0f} G multiply-adds/s, {rate / peak:.0%} of a matrix product's {peak / 1e9:.0f} G."
-
-
-def _fasttext(text: Path, saved: Path) -> tuple[float, oocore.WordVectors]:
-    """In a process of its own: in this one it has failed with a NaN."""
-    options = {"dim": 100, "ws": 5, "neg": 5, "epoch": 5, "t": 1e-3, "minCount": 5, "minn": 0, "maxn": 0}
-    result = in_fresh_process(
-        "import fasttext, numpy; began = time.perf_counter()\n"
-        f"model = fasttext.train_unsupervised({str(text)!r}, 'skipgram', thread={THREADS}, verbose=0, **{options})\n"
-        "result.update(seconds=time.perf_counter() - began, words=model.words)\n"
-        f"numpy.save({str(saved)!r}, model.get_input_matrix()[: len(model.words)])"
-    )
-    return result["seconds"], oocore.WordVectors(result["words"], np.load(saved))

@@ -5,10 +5,11 @@ import re
 import sys
 
 from oocore_kernels import word2vec
-from tests.kernel_checks import MODES
+from tests.kernel_checks import MODES, check_word2vec, word2vec_problem
 
 WORD2VEC = ["skipgram-shared", "skipgram-textbook", "skipgram-tree", "cbow-mean-shared", "cbow-mean-tree"]
 SIZES = dict.fromkeys(WORD2VEC, (100, 300)) | {"lda-em": (50, 200), "lda-vb": (50, 200)}
+KERNELS = [(name, size) for name, sizes in SIZES.items() for size in sizes]
 
 
 def main_kernel(name, size):
@@ -34,6 +35,10 @@ def ptx_of(kernel):
 
 
 if __name__ == "__main__":
-    places = list(map(int, sys.argv[1:])) or [0, 1]  # An argument picks the smaller or the larger sizes.
-    kernels = {f"{name}, {sizes[at]}": main_kernel(name, sizes[at]) for name, sizes in SIZES.items() for at in places}
+    # Arguments such as lda-em:50 pick some kernels, and word2vec's are then checked against the reference too.
+    picked = [(name, int(size)) for name, size in (argument.split(":") for argument in sys.argv[1:])]
+    for name, size in picked:
+        if name in MODES:
+            check_word2vec("cuda", word2vec.Settings(size, 5, 5, *MODES[name]), *word2vec_problem(size, [40, 3]))
+    kernels = {f"{name}, {size}": main_kernel(name, size) for name, size in picked or KERNELS}
     print(json.dumps({name: kernel.resources._asdict() for name, kernel in kernels.items()}))

@@ -6,7 +6,7 @@ import numpy as np
 
 from oocore_kernels import lda, word2vec
 from oocore_kernels.arrays import as_table, padded
-from oocore_kernels.subwords import Pieces, piece_on_a_card, pieces_for_threads
+from oocore_kernels.subwords import Stretches, stretch_on_a_card, stretches_for_threads
 from tests import reference
 
 MODES = {
@@ -41,10 +41,10 @@ def with_subwords(model):
 
 def check_word2vec(device, settings, model, batch, threads=1, composed=False):
     model, subwords = with_subwords(model) if composed else (model, None)
-    pieces = Pieces(piece_on_a_card(model), np.ones(len(model.keep), bool), 0, 0)
+    stretches = Stretches(stretch_on_a_card(model), np.ones(len(model.keep), bool), 0, 0)
     if composed and device == "cpu":
-        pieces = pieces_for_threads(model, subwords, threads)
-    inputs, outputs, loss, examples = reference.word2vec(model, settings, batch, subwords, pieces)
+        stretches = stretches_for_threads(model, subwords, threads)
+    inputs, outputs, loss, examples = reference.word2vec(model, settings, batch, subwords, stretches)
     assert not np.allclose(inputs, model.inputs[:, : settings.dim], atol=1e-3)
     trainer = import_module(f"oocore_kernels.{device}.word2vec").Trainer(model, settings, threads, subwords)
     [sums] = trainer.train([batch])

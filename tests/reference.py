@@ -179,7 +179,7 @@ def _composed(inputs, composed, uses, words, rate, besides):
     inputs += uses[tokens > 0].T @ (composed[tokens > 0] - before) * (1.5 / np.maximum(loads, 1.5))[:, None]
 
 
-def word2vec(model, settings, batch, subwords=None, pieces=None):
+def word2vec(model, settings, batch, subwords=None, stretches=None):
     """Returns the input vectors, the output vectors, the loss and the number of examples."""
     inputs, outputs = (table[:, : settings.dim].astype(np.float64) for table in (model.inputs, model.outputs))
     kept = _Kept(model, settings, batch)
@@ -191,13 +191,13 @@ def word2vec(model, settings, batch, subwords=None, pieces=None):
 
     def group(some, frequent):
         words = kept.words[max(some[0][0] - settings.window, 0) : some[-1][-1] + 1 + settings.window]
-        words, besides = words[pieces.is_frequent[words] == frequent], pieces[2 if frequent else 3]
+        words, besides = words[stretches.is_frequent[words] == frequent], stretches[2 if frequent else 3]
         return _composed(inputs, composed, uses, words, kept.rates[some[0][0]], besides)
 
-    sums, count = np.zeros(2), ceil(len(batch.words) / pieces.size)
-    for piece in filter(None, (tiles[len(tiles) * n // count : len(tiles) * (n + 1) // count] for n in range(count))):
-        with group(piece, True):
-            for part in (piece[first : first + 8] for first in range(0, len(piece), 8)):
+    sums, count = np.zeros(2), ceil(len(batch.words) / stretches.size)
+    for stretch in filter(None, (tiles[len(tiles) * n // count : len(tiles) * (n + 1) // count] for n in range(count))):
+        with group(stretch, True):
+            for part in (stretch[first : first + 8] for first in range(0, len(stretch), 8)):
                 with group(part, False):
                     sums += _train_tiles((composed, outputs), model, settings, batch, kept, part)
     return inputs, outputs, *sums

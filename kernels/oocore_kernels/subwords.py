@@ -1,14 +1,14 @@
 """How both devices train input vectors that are made of subwords, on word2vec's own steps.
 
 A word's input vector is the mean of some rows, and each of those gets the vector's whole gradient. So the vector
-moves just as a row of its own would, and a batch is trained a piece at a time:
+moves just as a row of its own would, and a batch is trained a stretch at a time:
 
-1. Each word that the piece or its margins have is composed once, into a table of its own.
+1. Each word that the stretch or its margins have is composed once, into a table of its own.
 2. word2vec's steps train that table.
 3. Each word's change is added to all its rows.
 
-A word with many tokens in the piece thus reads and writes its rows only once. A rare word gains nothing by that, and
-learns better if it sees its relatives' changes soon. So a CPU divides each piece into parts of PART_TILES tiles, and
+A word with many tokens in the stretch thus reads and writes its rows only once. A rare word gains nothing by that, and
+learns better if it sees its relatives' changes soon. So a CPU divides each stretch into parts of PART_TILES tiles, and
 does the three steps for the rare words of each part. Their rows are then still in the cache for the third.
 
 Words that share a row have each corrected their common error without seeing the others do it, and their sum would
@@ -26,11 +26,11 @@ from oocore_kernels.tiles import TILE
 from oocore_kernels.word2vec import Model, Settings, Subwords, kept_counts
 
 PART_TILES = 8
-_PIECES_PER_EPOCH = 64
+_STRETCHES_PER_EPOCH = 64
 """In each thread. With fewer, the words would learn too seldom from each other."""
-_SMALLEST_PIECE, _LARGEST_PIECE, _LARGEST_ON_A_CARD = 2**9, 2**17, 2**15
+_SMALLEST_STRETCH, _LARGEST_STRETCH, _LARGEST_ON_A_CARD = 2**9, 2**17, 2**15
 _TOKENS_OF_A_FREQUENT_WORD = 16
-"""A word is frequent if a piece is expected to have this many of its tokens."""
+"""A word is frequent if a stretch is expected to have this many of its tokens."""
 _CORRECTION_PER_RATE, _USUAL_RATE = float32(2), 0.025
 _MOST_LOAD = float32(1.5)
 """A load of two would turn an error into its opposite."""
@@ -42,7 +42,7 @@ class Composing(NamedTuple):
     steps: Settings
 
 
-class Pieces(NamedTuple):
+class Stretches(NamedTuple):
     """How a CPU's thread divides its work, and the loads that it expects on each row besides those that it counts."""
 
     size: int  # in tokens, before subsampling
@@ -51,35 +51,35 @@ class Pieces(NamedTuple):
     beside_rare: Array
 
 
-def pieces_for_threads(model: Model, subwords: Subwords, threads: int) -> Pieces:
+def stretches_for_threads(model: Model, subwords: Subwords, threads: int) -> Stretches:
     tokens, kept = int(model.counts.sum()), kept_counts(model)
-    size = max(min(tokens // _PIECES_PER_EPOCH, _LARGEST_PIECE) // threads, _SMALLEST_PIECE)
-    in_piece, in_part = kept * (size / tokens), kept * (PART_TILES * TILE / kept.sum())
-    is_frequent = in_piece >= _TOKENS_OF_A_FREQUENT_WORD
+    size = max(min(tokens // _STRETCHES_PER_EPOCH, _LARGEST_STRETCH) // threads, _SMALLEST_STRETCH)
+    in_stretch, in_part = kept * (size / tokens), kept * (PART_TILES * TILE / kept.sum())
+    is_frequent = in_stretch >= _TOKENS_OF_A_FREQUENT_WORD
 
     def loads(tokens: Array) -> Array:
         corrections = np.minimum(tokens * (_USUAL_RATE * _CORRECTION_PER_RATE), 1)
         return np.bincount(subwords.rows, np.repeat(corrections, np.diff(subwords.starts)), len(model.inputs))
 
-    beside_frequent = (threads - 1) * loads(in_piece * is_frequent) + threads * loads(in_piece * ~is_frequent)
-    return Pieces(size, is_frequent, beside_frequent, (threads - 1) * loads(in_part * ~is_frequent))
+    beside_frequent = (threads - 1) * loads(in_stretch * is_frequent) + threads * loads(in_stretch * ~is_frequent)
+    return Stretches(size, is_frequent, beside_frequent, (threads - 1) * loads(in_part * ~is_frequent))
 
 
-def piece_on_a_card(model: Model) -> int:
-    """The tokens in a piece, before subsampling. A card needs them all to keep its warps busy, so it has no parts."""
-    return max(min(int(model.counts.sum()) // (2 * _PIECES_PER_EPOCH), _LARGEST_ON_A_CARD), _SMALLEST_PIECE)
+def stretch_on_a_card(model: Model) -> int:
+    """The tokens in a stretch, before subsampling. A card needs them all to keep its warps busy, so it has no parts."""
+    return max(min(int(model.counts.sum()) // (2 * _STRETCHES_PER_EPOCH), _LARGEST_ON_A_CARD), _SMALLEST_STRETCH)
 
 
 @portable
-def count_pieces(tokens: int, size: int) -> int:
+def count_stretches(tokens: int, size: int) -> int:
     return (tokens + size - 1) // size
 
 
 @portable
-def piece_of(kept: Any, piece: Any, pieces: Any) -> tuple[Any, Any]:
-    """The first of the kept tokens in a piece, and the one after its last. A piece has whole tiles."""
+def stretch_of(kept: Any, stretch: Any, stretches: Any) -> tuple[Any, Any]:
+    """The first of the kept tokens in a stretch, and the one after its last. A stretch has whole tiles."""
     tiles = (int64(kept) + TILE - 1) // TILE
-    return tiles * piece // pieces * TILE, min(tiles * (piece + 1) // pieces * TILE, int64(kept))
+    return tiles * stretch // stretches * TILE, min(tiles * (stretch + 1) // stretches * TILE, int64(kept))
 
 
 @portable

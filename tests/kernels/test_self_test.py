@@ -2,10 +2,13 @@ import pytest
 
 from oocore.training.devices import check_kernels
 from oocore_kernels import lda, word2vec
+from oocore_kernels.subwords import Composing
 from tests.kernel_checks import MODES
 
 pytestmark = pytest.mark.cuda
 SKIPGRAM = word2vec.Settings(100, 5, 5, *MODES["skipgram-shared"])
+WORD2VEC = {"mark", "accumulate", "place", "train"}
+LDA = {"infer", "widen", "add_evidence", "pack_rows", "add_rows", "blend", "add_columns", "fill_means"}
 
 
 @pytest.fixture
@@ -21,19 +24,19 @@ def untested(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("settings", "others"),
+    ("settings", "kernels"),
     [
-        (SKIPGRAM, set()),
-        (lda.Settings(50, False), {"extrapolate"}),
-        (lda.Settings(50, True), {"fill_weights"}),
+        (SKIPGRAM, WORD2VEC),
+        (Composing(SKIPGRAM), WORD2VEC | {"list_words", "compose", "distribute"}),
+        (lda.Settings(50, False), LDA | {"extrapolate"}),
+        (lda.Settings(50, True), LDA | {"fill_weights"}),
     ],
-    ids=["word2vec", "em", "vb"],
+    ids=["word2vec", "fasttext", "em", "vb"],
 )
-def test_at_the_defaults_it_passes_and_runs_every_kernel_of_the_model(untested, watch, settings, others):
+def test_at_the_defaults_it_passes_and_runs_every_kernel_of_the_model(untested, watch, settings, kernels):
     events = watch()
     assert check_kernels(settings) is None
-    shared = {"infer", "widen", "add_evidence", "pack_rows", "add_rows", "blend", "add_columns", "fill_means"}
-    assert {launch["name"] for launch in events.of("launch")} == (shared | others if others else {"train"})
+    assert {launch["name"] for launch in events.of("launch")} == kernels
 
 
 @pytest.mark.parametrize(

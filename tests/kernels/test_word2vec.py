@@ -6,9 +6,10 @@ import pytest
 
 from oocore_kernels import concurrency, word2vec
 from oocore_kernels.cpu import word2vec as cpu
-from oocore_kernels.subwords import piece_on_a_card
+from oocore_kernels.subwords import stretch_on_a_card
 from oocore_kernels.word2vec import Settings
 from tests import reference
+from tests.cuda_compiling import WORD2VEC
 from tests.kernel_checks import MODES, with_subwords
 from tests.kernel_checks import check_word2vec as check
 from tests.kernel_checks import word2vec_problem as problem
@@ -20,9 +21,9 @@ def test_every_mode_matches_the_reference(device, mode):
 
 
 @pytest.mark.parametrize("mode", ["skipgram-shared", "skipgram-tree", "cbow-mean-shared", "cbow-mean-textbook"])
-def test_subwords_match_the_reference_over_several_pieces(device, mode):
+def test_subwords_match_the_reference_over_several_stretches(device, mode):
     model, batch = problem(37, [0, 700, 12, 2, 400], sample=2e-4 if device == "cuda" else 0.02)
-    assert len(batch.words) > 2 * piece_on_a_card(model)
+    assert len(batch.words) > 2 * stretch_on_a_card(model)
     check(device, Settings(37, 3, 5, *MODES[mode]), model, batch._replace(first_rate=0.02), threads=2, composed=True)
 
 
@@ -41,18 +42,18 @@ def test_wide_windows_and_many_negatives_take_several_steps(device, mode):
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("mode", ["skipgram-shared", "cbow-mean-tree"])
-def test_several_warps_and_queued_batches_train_every_run_once_with_each_rows_damping(monkeypatch, mode):
+def test_several_warps_and_queued_batches_train_every_tile_once_with_each_rows_damping(monkeypatch, mode):
     from oocore_kernels.cuda import word2vec as on_gpu
 
     monkeypatch.setattr(on_gpu, "warps_for", lambda *_: 3)
     monkeypatch.setattr(on_gpu, "damping", lambda *_: np.float32([np.arange(30) % 2, np.arange(30) % 3 / 2]))
-    settings, (model, batch) = Settings(5, 2, 2, *MODES[mode]), problem(5, [4, 0, 1, 5, 3, 2, 4])
+    settings, (model, batch) = Settings(37, 3, 5, *MODES[mode]), problem(37, [4, 0, 1, 25, 3, 22, 4])
     # At so low a rate the order of the steps does not matter, and their sum is proportional to the damping.
-    batches = [batch._replace(first_rate=1e-3, last_rate=1e-3, position=at) for at in (0, 99, 7)]
+    batches = [batch._replace(first_rate=3e-4, last_rate=3e-4, position=at) for at in (0, 99, 7)]
     batches.insert(1, batch._replace(words=batch.words[:0], indptr=np.zeros(2, np.int64)))
     expected, before = (
         [reference.word2vec(model, settings, each) for each in batches],
-        [table[:, :5].copy() for table in model[:2]],
+        [table[:, :37].copy() for table in model[:2]],
     )
     trainer = on_gpu.Trainer(model, settings, 1)
     np.testing.assert_allclose(list(trainer.train(batches)), [result[2:] for result in expected], rtol=0.01)
@@ -60,7 +61,7 @@ def test_several_warps_and_queued_batches_train_every_run_once_with_each_rows_da
     for side, factors in enumerate(on_gpu.damping()):
         steps = sum(result[side] - before[side] for result in expected) * factors[:, None]
         assert np.abs(steps).max() > 1e-3
-        np.testing.assert_allclose(model[side][:, :5] - before[side], steps, atol=1e-4)
+        np.testing.assert_allclose(model[side][:, :37] - before[side], steps, atol=1e-4)
 
 
 def test_damping_divides_a_rows_rate_by_the_warps_that_crowd_it():
@@ -96,7 +97,7 @@ def test_the_cpu_kernel_takes_any_size(mode, dim, window, negative):
 @pytest.mark.parametrize(
     ("mode", "dim", "window", "negative"),
     [
-        *[(mode, 100, 5, 5) for mode in MODES],
+        *[(mode, 100, 5, 5) for mode in WORD2VEC],
         ("skipgram-shared", 300, 5, 5),
         ("cbow-mean-tree", 300, 5, 5),
         ("skipgram-shared", 1024, 30, 20),

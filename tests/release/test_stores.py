@@ -20,6 +20,8 @@ from tests.runs import stop
 from tests.samples import texts
 
 pytestmark = pytest.mark.usefixtures("in_sample")
+TILED = ["skipgram", "continued"]
+"""The release trained these runs by another step."""
 
 
 def assert_is_the_releases(model, name, tolerance=0.0):
@@ -78,7 +80,16 @@ def test_a_saved_model_infers_what_the_release_inferred():
     np.testing.assert_allclose(inferred, zarr.open_array("inferred.zarr/values")[:], atol=1e-3)
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", TILED)
+def test_a_checkpoint_of_window_steps_resumes_in_tiles_to_nearly_the_releases_result(name):
+    assert all(position(f"{name}/stopped"))
+    resumed, released = resume(name, "stopped"), oocore.load_model(f"{name}/model")
+    assert resumed.history_[0] == released.history_[0]
+    assert resumed.history_ == [pytest.approx(epoch, rel=0.03) for epoch in released.history_]
+    assert np.linalg.norm(resumed.vectors_ - released.vectors_) < 0.1 * np.linalg.norm(released.vectors_)
+
+
+@pytest.mark.parametrize("name", [name for name in RUNS if name not in TILED])
 def test_a_checkpoint_within_an_epoch_resumes_to_the_releases_result(name):
     assert all(position(f"{name}/stopped"))
     assert_is_the_releases(resume(name, "stopped"), name, 1e-3)

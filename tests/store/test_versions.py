@@ -74,6 +74,11 @@ def test_phrases_kept_columns_and_continued_topics_hold_what_was_written(folder)
     assert lda.transform(["sail"]).argmax() == lda.transform(["ship"]).argmax() != lda.transform(["cow"]).argmax()
 
 
+def test_a_fasttext_model_gives_the_vectors_that_it_gave(folder):
+    expected = [[0.15581, -0.11888, -0.05723], [0.10351, -0.07131, 0.04485]]
+    np.testing.assert_allclose(oocore.load_vectors(folder / "fasttext/model")[["sea", "seas"]], expected, atol=1e-5)
+
+
 TREE = {"dim": 3, "objective": "hierarchical", "sample": 0}
 WARM = {"topics": 2, "epochs": 7, "warm_start": "on", "alpha": "learn", "stop_words": ["hay"]}
 CUT = {"partition_size": 3, "threads": 1, "device": "cpu"}
@@ -91,9 +96,10 @@ def test_a_word2vec_model_goes_on_training(folder, client):
         (oocore.Word2Vec(**TREE), "stopped", "word2vec"),
         (oocore.LDA(topics=2, epochs=5), "stopped-lda", "lda"),
         (oocore.Word2Vec(**TREE, **CUT), "2/stopped-word2vec", "2/word2vec"),
+        (oocore.FastText(dim=3, sample=0, buckets=50, **CUT), "fasttext/stopped", "fasttext/model"),
         (oocore.LDA(**WARM, **CUT), "2/stopped-lda", "2/lda"),
     ],
-    ids=["word2vec 1", "lda 1", "word2vec 2", "lda 2"],
+    ids=["word2vec 1", "lda 1", "word2vec 2", "fasttext", "lda 2"],
 )
 def test_a_checkpoint_resumes_to_the_model_that_was_stored_with_it(folder, client, model, checkpoint, result):
     assert position(folder / checkpoint)[0] < model.epochs

@@ -27,7 +27,7 @@ def room_for_copies(shared: Array, threads: int) -> Array:
 
     More threads get fewer: merging slows a row's learning as threads are added, and only the commonest can spare it.
     """
-    levels = min(max(511 * 2 // threads, 31), len(shared) // 32).bit_length() if threads > 1 else 0
+    levels = min(max(1023 // threads, 31), 255, len(shared) // 32).bit_length() if threads > 1 else 0
     return table(2 * (2**levels - 1), shared.shape[1])
 
 

@@ -31,13 +31,17 @@ class Job(NamedTuple):
     settings: Settings
     batch: Batch
     kept: Kept
+    slope: float  # of the learning rate, from one token to the next
+
+
+@inline
+def job_for(model: Model, settings: Settings, batch: Batch, kept: Kept) -> Job:
+    return Job(model, settings, batch, kept, (batch.last_rate - batch.first_rate) / max(len(batch.words), 1))
 
 
 @inline
 def rate_at(job: Job, token: int) -> Any:
-    """The learning rate falls in a straight line over the batch."""
-    slope = (job.batch.last_rate - job.batch.first_rate) / len(job.batch.words)
-    return np.float32(job.batch.first_rate + slope * job.kept.offsets[token])
+    return np.float32(job.batch.first_rate + job.slope * job.kept.offsets[token])
 
 
 def room_for(settings: Settings, batch: Batch, earlier: Array) -> Array:

@@ -10,7 +10,7 @@ from oocore_kernels.cpu.kept import Job, rate_at
 from oocore_kernels.cpu.simd import add_to, keep_rolled, line_at, load, store, zeros
 from oocore_kernels.cpu.tile_step import LINE_VECTORS
 from oocore_kernels.pointers import Pointer, advance, pointer, prefetch, row_of
-from oocore_kernels.subwords import PART_TILES, Pieces, correction, row_share
+from oocore_kernels.subwords import PART_TILES, Stretches, correction, row_share
 from oocore_kernels.tiles import TILE
 from oocore_kernels.word2vec import Model, Subwords
 
@@ -18,7 +18,7 @@ _ROWS_AHEAD = 8
 
 
 class Group(NamedTuple):
-    """The frequent words of a piece, or the rare words of a part."""
+    """The frequent words of a stretch, or the rare words of a part."""
 
     frequent: bool
     first_place: int
@@ -30,9 +30,9 @@ class Composer(NamedTuple):
     """One thread's composed words, each of which has a place. Without subwords it is empty."""
 
     subwords: Subwords
-    piece: int  # in tokens, before subsampling
+    stretch: int  # in tokens, before subsampling
     is_frequent: Array
-    composed: Array  # a row for each place; the first stands for what lies outside the piece
+    composed: Array  # a row for each place; the first stands for what lies outside the stretch
     before: Array  # the same, before training
     entries: Array  # for each place: the word, its tokens, and its number of rows
     places: Array  # for each word of the model, its place or 0
@@ -40,8 +40,8 @@ class Composer(NamedTuple):
     rare: Group
 
 
-def composer_for(model: Model, subwords: Subwords, pieces: Pieces, window: int) -> Composer:
-    size, is_frequent, beside_frequent, beside_rare = pieces
+def composer_for(model: Model, subwords: Subwords, stretches: Stretches, window: int) -> Composer:
+    size, is_frequent, beside_frequent, beside_rare = stretches
     first_rare = 1 + int(is_frequent.sum())
     places = first_rare + min(PART_TILES * TILE + 2 * window, len(is_frequent))
 

@@ -92,13 +92,16 @@ def _noise_targets(
 
 @inline
 def _path_targets(space: Workspace, outputs: Rows, model: Model, word: int, first_node: int, into: Targets) -> int:
-    j = 0
+    j, wanted = 0, space.wanted[0]
     for place in range(pointer(model.path_starts)[word], pointer(model.path_starts)[word + 1]):
         keep_rolled()
         link = pointer(model.paths)[place]
-        into.rows[j], into.signs[j] = locate(outputs, link >> 1), 1 - 2 * (link & 1)
-        want(space, into.rows[j], link >> 1 >= _CACHED_NODES)
+        row = locate(outputs, link >> 1)
+        into.rows[j], into.signs[j] = row, 1 - 2 * (link & 1)
         j += link >> 1 >= first_node
+        space.wanted[wanted + 1] = row
+        wanted += link >> 1 >= _CACHED_NODES
+    space.wanted[0] = wanted
     return j
 
 
@@ -109,7 +112,9 @@ def _look_ahead(space: Workspace, inputs: Rows, model: Model, settings: Settings
     want(space, locate(inputs, kept.sources[coming]), True)
     if settings.hierarchical:
         starts = advance(pointer(model.path_starts), kept.words[coming])
-        prefetch(pointer(model.path_starts), kept.words[coming + 2])
+        prefetch(pointer(model.path_starts), kept.words[coming + 4])
+        for field in kept:
+            prefetch(field, coming + 2 * TILE)
         prefetch(pointer(model.paths), starts[0])
         prefetch(pointer(model.paths), starts[1] - 1)
 
@@ -164,8 +169,9 @@ def _train_centre(
     space: Workspace, settings: Settings, buffers: Buffers, contexts: Inputs, targets: Targets, rate: float
 ) -> float:
     # As in gensim, CBOW divides by the number of contexts once: going in for the mean, coming back for the sum.
-    sources, share, losses = contexts, 1 / contexts.size, zeros(1)
+    sources, share, losses = contexts, 1.0, zeros(1)
     if settings.cbow:
+        share = 1 / contexts.size
         sources = Inputs(pointer(buffers.hidden_row), contexts.gradients, int(np.int64(1)))
         _gather(space, contexts, buffers.hidden, share if settings.mean else 1.0)
     source_step, target_step = (sources.size, targets.size) if settings.hierarchical else (1, settings.negative + 1)
@@ -190,7 +196,7 @@ def train_windows(
 
     With `top`, the top of the tree is trained in tiles.
     """
-    (model, settings, batch, kept), width = job, buffers.signs.shape[1]
+    (model, settings, batch, kept, _), width = job, buffers.signs.shape[1]
     buffers.hidden_row[0] = distance(space.base, pointer(buffers.hidden))
     loss, examples, upcoming = 0.0, 0, Targets(pointer(buffers.target_rows), pointer(buffers.signs), 0)
     for centre in range(span[0] - 1, span[1]):

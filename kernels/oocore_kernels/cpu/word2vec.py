@@ -11,16 +11,16 @@ from oocore_kernels.arrays import LINE, Array
 from oocore_kernels.compiling import kernel
 from oocore_kernels.cpu import tile_step, windows
 from oocore_kernels.cpu.hot_rows import copy_all, merge_all, room_for_copies, rows_of
-from oocore_kernels.cpu.kept import Job, kept_in, room_for, subsample
+from oocore_kernels.cpu.kept import job_for, kept_in, room_for, subsample
 from oocore_kernels.cpu.subwords import Composer, compose, composer_for, distribute
 from oocore_kernels.cpu.tiles import MOST_WANTED_NEGATIVES, train_tiles
 from oocore_kernels.cpu.workspace import Tables, Workspace
 from oocore_kernels.pointers import pointer
-from oocore_kernels.subwords import PART_TILES, Pieces, count_pieces, piece_of, pieces_for_threads
+from oocore_kernels.subwords import PART_TILES, Stretches, count_stretches, stretch_of, stretches_for_threads
 from oocore_kernels.tiles import TILE
 from oocore_kernels.word2vec import NO_SUBWORDS, Batch, Model, Settings, Subwords
 
-_NO_PIECES = Pieces(0, np.zeros(0, bool), np.zeros(0), np.zeros(0))
+_NO_STRETCHES = Stretches(0, np.zeros(0, bool), np.zeros(0), np.zeros(0))
 
 
 class _Scratch(NamedTuple):
@@ -41,7 +41,7 @@ class Trainer:
         self._model, self._settings, self._threads = model, settings, threads
         self._depth = int(np.diff(model.path_starts).max(initial=0))
         self._subwords = subwords or NO_SUBWORDS
-        self._pieces = _NO_PIECES if subwords is None else pieces_for_threads(model, subwords, threads)
+        self._stretches = _NO_STRETCHES if subwords is None else stretches_for_threads(model, subwords, threads)
         self._idle: SimpleQueue[tuple[Any, ...]] = SimpleQueue()
 
     def train(self, batches: Iterable[Batch]) -> Iterator[tuple[float, float]]:
@@ -67,11 +67,13 @@ class Trainer:
         most_wanted = 3 * TILE + (MOST_WANTED_NEGATIVES if for_windows is None else for_windows.signs.shape[1])
         scratch = _Scratch(
             np.zeros((0, 0), np.int32),
-            room_for_copies(model.inputs, 1 if self._pieces.size else self._threads),  # Composed words are not shared.
+            room_for_copies(
+                model.inputs, 1 if self._stretches.size else self._threads
+            ),  # Composed words are not shared.
             room_for_copies(model.outputs, self._threads),
             np.arange(LINE, dtype=np.float32),
             np.zeros(most_wanted, np.int64),
-            composer_for(model, self._subwords, self._pieces, settings.window),
+            composer_for(model, self._subwords, self._stretches, settings.window),
         )
         return scratch, for_tiles, for_windows, for_top
 
@@ -100,18 +102,18 @@ def _train(
     for_top: tile_step.Buffers | None,
 ) -> tuple[float, float]:
     """Numba compiles only the steps whose buffers are given."""
-    composer, composing, base = scratch.composer, scratch.composer.piece > 0, pointer(model.inputs)
-    job = Job(model, settings, batch, kept_in(scratch.kept, settings.window, composing))
+    composer, composing, base = scratch.composer, scratch.composer.stretch > 0, pointer(model.inputs)
+    job = job_for(model, settings, batch, kept_in(scratch.kept, settings.window, composing))
     space = Workspace(base, settings.dim, pointer(scratch.lane_numbers), pointer(scratch.wanted))
     inputs = rows_of(base, composer.composed if composing else model.inputs, scratch.hot_inputs)
     tables = Tables(inputs, rows_of(base, model.outputs, scratch.hot_outputs))
     copy_all(base, tables.inputs)
     copy_all(base, tables.outputs)
     loss, examples, frequent, rare = 0.0, 0.0, 0, 0
-    pieces = count_pieces(len(batch.words), composer.piece) if composing else 1
+    stretches = count_stretches(len(batch.words), composer.stretch) if composing else 1
     part = PART_TILES * TILE if composing else max(count, 1)
-    for piece in range(pieces):
-        first, last = piece_of(count, piece, pieces)
+    for stretch in range(stretches):
+        first, last = stretch_of(count, stretch, stretches)
         if composing and first < last:
             frequent = compose(composer, composer.frequent, job, (first, last), count)
         for start in range(first, last, part):

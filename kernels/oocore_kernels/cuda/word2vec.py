@@ -1,4 +1,4 @@
-"""word2vec on a GPU: the card subsamples a batch, and then warps take runs of tiles from a queue."""
+"""word2vec on a GPU: the card subsamples a batch, and then warps take portions of tiles from a queue."""
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,12 +23,12 @@ from oocore_kernels.cuda.subwords import Composer
 from oocore_kernels.cuda.tiles import tile_trainer_for, top_trainer_for
 from oocore_kernels.cuda.warp import take_next, warp_sum
 from oocore_kernels.cuda.windows import window_trainer_for
-from oocore_kernels.subwords import count_pieces, piece_on_a_card
+from oocore_kernels.subwords import count_stretches, stretch_on_a_card
 from oocore_kernels.tiles import TILE, TOP_NODES
 from oocore_kernels.word2vec import Batch, Model, Settings, Subwords
 
-_LONGEST_RUN, _RUNS_PER_WARP = 8, 16
-"""Neighbouring tiles share rows, so a warp takes several in a row. Short runs let the warps finish together."""
+_LARGEST_PORTION, _PORTIONS_PER_WARP = 8, 16
+"""Neighbouring tiles share rows, so a warp takes several in a row. Small portions let the warps finish together."""
 
 
 class Trainer:
@@ -42,7 +42,7 @@ class Trainer:
             for values, factors in zip(model[:2], damping(model, settings, self._warps), strict=True)
         )
         self._composer = None if subwords is None else Composer(model, settings, subwords, self._inputs.values)
-        self._piece, self._subsampler = piece_on_a_card(model), Subsampler(DeviceArray.of(model.keep), settings)
+        self._stretch, self._subsampler = stretch_on_a_card(model), Subsampler(DeviceArray.of(model.keep), settings)
         self._alias_table = DeviceArray.of(model.noise)
         self._tree = Tree(*map(DeviceArray.of, (model.path_starts, model.paths, _tops(model))))
         self._queue, self._launching = DeviceArray(1, np.int32), threading.Lock()
@@ -64,19 +64,19 @@ class Trainer:
             if composer is None:
                 self._train(job, kept, tokens, sums)
                 return
-            job, pieces = (
+            job, stretches = (
                 job._replace(inputs=job.inputs._replace(values=composer.composed)),
-                count_pieces(tokens, self._piece),
+                count_stretches(tokens, self._stretch),
             )
-            for number in range(pieces):
-                composer.compose(kept, rates, number, pieces, self._piece)
-                self._train(job, kept, tokens // pieces, sums)
-                composer.distribute(self._piece)
+            for number in range(stretches):
+                composer.compose(kept, rates, number, stretches, self._stretch)
+                self._train(job, kept, tokens // stretches, sums)
+                composer.distribute(self._stretch)
 
     def _train(self, job: Job, kept: Kept, tokens: int, sums: DeviceArray) -> None:
-        run = TILE * min(max(tokens // (TILE * _RUNS_PER_WARP * self._warps), 1), _LONGEST_RUN)
+        portion = TILE * min(max(tokens // (TILE * _PORTIONS_PER_WARP * self._warps), 1), _LARGEST_PORTION)
         self._queue.clear()
-        self._kernel.launch(min(self._warps, tokens // run), job, kept, self._queue, run, sums)
+        self._kernel.launch(min(self._warps, tokens // portion), job, kept, self._queue, portion, sums)
 
     def synchronize(self) -> None:
         """Bring the model's arrays up to date."""
@@ -139,13 +139,13 @@ def _windows_trainer_for(settings: Settings) -> Any:
 def kernel_for(settings: Settings) -> Kernel:
     train_tile = tile_trainer_for(settings) if settings.shared else _windows_trainer_for(settings)
 
-    def train(job: Job, kept: Kept, queue: Ints, run: Int, sums: Doubles) -> None:
+    def train(job: Job, kept: Kept, queue: Ints, portion: Int, sums: Doubles) -> None:
         while True:
-            start, last = int32(kept.bounds[FIRST] + take_next(queue) * run), kept.bounds[LAST]
+            start, last = int32(kept.bounds[FIRST] + take_next(queue) * portion), kept.bounds[LAST]
             if start >= last:
                 return
             loss, examples = float32(0), float32(0)
-            for first in range(start, min(int32(start + run), last), int32(TILE)):
+            for first in range(start, min(int32(start + portion), last), int32(TILE)):
                 part, count = train_tile(job, kept, first)
                 loss, examples = loss + part, examples + count
             loss, examples = warp_sum(loss), warp_sum(examples)

@@ -19,7 +19,7 @@ class Word2VecOptions(Seeded):
     epochs: int = option(5, "Passes over the corpus.", int, least=1)
     noise_exponent: float = option(0.75, "Draw negatives by counts to this power.", float, least=-4, most=4)
     combine: str = choice("How CBOW combines the context.", "mean", "sum")
-    share_negatives: bool = option(True, "Share negatives within a window: twice as fast as the textbook.", bool)
+    share_negatives: bool = option(True, "Share negatives among 16 tokens, which is several times as fast.", bool)
     pretrained: Any = option(None, "Start from a vector file or an oocore model.", str, metavar="FILE", also=object)
     pretrained_outputs: bool = option(False, "Copy a vector file into the output vectors too.", bool)
 
