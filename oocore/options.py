@@ -96,7 +96,7 @@ def plain(value: Any) -> Any:
         return redacted(os.fspath(value))
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else float(value)
-    if isinstance(value, Collection) and not hasattr(value, "vectors"):
+    if isinstance(value, Collection) and not hasattr(value, "index_to_key"):
         return sorted(map(str, value))
     return f"<{type(value).__name__}>"
 

@@ -23,7 +23,7 @@ def draw_radius(key: Any, position: int, threshold: int, window: int) -> Any:
 def _alias(noise: Any, column: Any, coin: Any) -> Any:
     """The column's alias if 32 random bits reach its threshold, and else the column. `noise` points to the table."""
     threshold, alias = int64(noise[2 * column]), int64(noise[2 * column + 1])
-    return alias ^ (alias ^ column) & (coin - threshold) >> 63  # A branch here could not be predicted.
+    return alias ^ (alias ^ column) & (coin - threshold) >> 32  # A branch here could not be predicted.
 
 
 @portable

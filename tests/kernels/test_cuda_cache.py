@@ -16,7 +16,7 @@ from oocore_kernels.cuda.launching import Kernel
 
 compiled, compile_one = [], Kernel._compile
 Kernel._compile = lambda kernel: compiled.append(kernel.name) or compile_one(kernel)
-model = oocore.Word2Vec(dim=4, epochs=1, device="cuda").fit(sys.argv[1])
+model = oocore.Word2Vec(dim=4, epochs=1, architecture="cbow", share_negatives=False, device="cuda").fit(sys.argv[1])
 print(json.dumps([compiled, model.history_]))
 """
 
@@ -42,12 +42,12 @@ def test_later_processes_neither_compile_nor_test_unless_the_cache_is_damaged(on
         return *json.loads(process.stdout), len(events.of("launch"))
 
     compiled, history, launches = fit()
-    assert (compiled, launches) == (["train"], 2)
-    assert fit() == ([], history, 1)
+    assert (compiled, launches) == (["train", "mark", "accumulate", "place"], 8)
+    assert fit() == ([], history, 4)
     for entry in entries(tmp_path):
         content = entry.read_bytes()
         entry.write_bytes(content[:-3] + bytes([content[-3] ^ 1]) + content[-2:])
-    assert fit() == (["train"], history, 2)
+    assert fit() == (compiled, history, 8)
 
 
 def test_workers_that_start_together_compile_once(on_new_card, tmp_path):

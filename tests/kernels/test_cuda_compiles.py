@@ -5,9 +5,12 @@ import re
 
 import pytest
 
-from tests.cuda_compiling import KERNELS, lda_helpers, main_kernel, ptx_of
+from tests.cuda_compiling import SIZES, lda_helpers, main_kernel, ptx_of
 
 pytestmark = pytest.mark.cuda
+# Compiling is slow, so only one kernel of each of word2vec's steps is inspected at its larger size too.
+BOTH_SIZES = ("skipgram-shared", "cbow-mean-tree", "lda-em", "lda-vb")
+KERNELS = [(name, size) for name, sizes in SIZES.items() for size in sizes[: 2 if name in BOTH_SIZES else 1]]
 
 
 @pytest.mark.parametrize(("name", "size"), KERNELS)

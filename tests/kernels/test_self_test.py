@@ -42,7 +42,7 @@ def test_at_the_defaults_it_passes_and_runs_every_kernel_of_the_model(untested, 
 @pytest.mark.parametrize(
     "settings",
     [
-        word2vec.Settings(1, 1, 1, *MODES["skipgram-tree"]),
+        word2vec.Settings(1, 1, 1, *MODES["skipgram-shared"]),
         word2vec.Settings(2, 500, 1000, *MODES["skipgram-textbook"]),
         word2vec.Settings(1024, 500, 1000, *MODES["cbow-sum-shared"]),
         lda.Settings(2, True),

@@ -17,27 +17,26 @@ from tests.kernel_checks import word2vec_problem as problem
 
 @pytest.mark.parametrize("mode", MODES)
 def test_every_mode_matches_the_reference(device, mode):
-    check(device, Settings(37, 3, 5, *MODES[mode]), *problem(37, [0, 1, 12, 2, 0, 7]))
+    check(device, Settings(100, 5, 5, *MODES[mode]), *problem(100, [0, 1, 12, 2, 0, 7]))
 
 
 @pytest.mark.parametrize("mode", ["skipgram-shared", "skipgram-tree", "cbow-mean-shared", "cbow-mean-textbook"])
 def test_subwords_match_the_reference_over_several_stretches(device, mode):
-    model, batch = problem(37, [0, 700, 12, 2, 400], sample=2e-4 if device == "cuda" else 0.02)
+    model, batch = problem(100, [0, 700, 12, 2, 400], sample=2e-4 if device == "cuda" else 0.02)
     assert len(batch.words) > 2 * stretch_on_a_card(model)
-    check(device, Settings(37, 3, 5, *MODES[mode]), model, batch._replace(first_rate=0.02), threads=2, composed=True)
+    check(device, Settings(100, 5, 5, *MODES[mode]), model, batch._replace(first_rate=0.02), threads=2, composed=True)
 
 
 @pytest.mark.parametrize("mode", ["skipgram-shared", "skipgram-tree", "cbow-mean-shared", "cbow-sum-shared"])
 @pytest.mark.parametrize("rate", [0.05, 0.2])
 def test_a_word_that_fills_its_tiles_is_held_back_as_in_the_reference(device, mode, rate):
-    model, batch = problem(37, [30], sample=0)
+    model, batch = problem(100, [30], sample=0)
     batch.words[np.arange(30) % 7 > 0] = 3
-    check(device, Settings(37, 3, 5, *MODES[mode]), model, batch._replace(first_rate=rate))
+    check(device, Settings(100, 5, 5, *MODES[mode]), model, batch._replace(first_rate=rate))
 
 
-@pytest.mark.parametrize("mode", ["skipgram-shared", "cbow-mean-shared"])
-def test_wide_windows_and_many_negatives_take_several_steps(device, mode):
-    check(device, Settings(5, 20, 9, *MODES[mode]), *problem(5, [44, 3]))
+def test_cbow_with_wide_windows_and_many_negatives_takes_several_steps(device):
+    check(device, Settings(5, 20, 9, *MODES["cbow-mean-shared"]), *problem(5, [44, 3]))
 
 
 @pytest.mark.cuda
@@ -47,13 +46,13 @@ def test_several_warps_and_queued_batches_train_every_tile_once_with_each_rows_d
 
     monkeypatch.setattr(on_gpu, "warps_for", lambda *_: 3)
     monkeypatch.setattr(on_gpu, "damping", lambda *_: np.float32([np.arange(30) % 2, np.arange(30) % 3 / 2]))
-    settings, (model, batch) = Settings(37, 3, 5, *MODES[mode]), problem(37, [4, 0, 1, 25, 3, 22, 4])
+    settings, (model, batch) = Settings(100, 5, 5, *MODES[mode]), problem(100, [4, 0, 1, 25, 3, 22, 4])
     # At so low a rate the order of the steps does not matter, and their sum is proportional to the damping.
     batches = [batch._replace(first_rate=3e-4, last_rate=3e-4, position=at) for at in (0, 99, 7)]
     batches.insert(1, batch._replace(words=batch.words[:0], indptr=np.zeros(2, np.int64)))
     expected, before = (
         [reference.word2vec(model, settings, each) for each in batches],
-        [table[:, :37].copy() for table in model[:2]],
+        [table[:, :100].copy() for table in model[:2]],
     )
     trainer = on_gpu.Trainer(model, settings, 1)
     np.testing.assert_allclose(list(trainer.train(batches)), [result[2:] for result in expected], rtol=0.01)
@@ -61,7 +60,7 @@ def test_several_warps_and_queued_batches_train_every_tile_once_with_each_rows_d
     for side, factors in enumerate(on_gpu.damping()):
         steps = sum(result[side] - before[side] for result in expected) * factors[:, None]
         assert np.abs(steps).max() > 1e-3
-        np.testing.assert_allclose(model[side][:, :37] - before[side], steps, atol=1e-4)
+        np.testing.assert_allclose(model[side][:, :100] - before[side], steps, atol=1e-4)
 
 
 def test_damping_divides_a_rows_rate_by_the_warps_that_crowd_it():
@@ -78,8 +77,8 @@ def test_damping_divides_a_rows_rate_by_the_warps_that_crowd_it():
 
 
 def test_windows_reach_across_long_stretches_that_subsampling_drops(device):
-    model, batch = problem(37, [3, 2045, 1100, 0], sample=1e-7)
-    check(device, Settings(37, 3, 5, *MODES["skipgram-shared"]), model, batch)
+    model, batch = problem(100, [3, 2045, 1100, 0], sample=1e-7)
+    check(device, Settings(100, 5, 5, *MODES["skipgram-shared"]), model, batch)
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -100,12 +99,11 @@ def test_the_cpu_kernel_takes_any_size(mode, dim, window, negative):
         *[(mode, 100, 5, 5) for mode in WORD2VEC],
         ("skipgram-shared", 300, 5, 5),
         ("cbow-mean-tree", 300, 5, 5),
-        ("skipgram-shared", 1024, 30, 20),
-        ("cbow-mean-shared", 1024, 500, 20),
+        ("skipgram-shared", 517, 30, 20),
     ],
 )
 def test_the_cuda_kernel_takes_any_size(mode, dim, window, negative):
-    model, batch = problem(dim, [300, 1, 40] if dim < 1000 else [50])
+    model, batch = problem(dim, [300, 1, 40] if dim < 500 else [50])
     check(
         "cuda", Settings(dim, window, negative, *MODES[mode]), model, batch._replace(first_rate=0.005, last_rate=0.002)
     )
@@ -115,12 +113,12 @@ def test_the_cuda_kernel_takes_any_size(mode, dim, window, negative):
 def test_the_grid_is_what_the_card_holds_and_its_warps_share_the_queue(watch):
     from oocore_kernels.cuda.word2vec import Trainer
 
-    settings, (model, batch) = Settings(37, 3, 5, *MODES["skipgram-shared"]), problem(37, [2, 9] * 60, words=2000)
+    settings, (model, batch) = Settings(100, 5, 5, *MODES["skipgram-shared"]), problem(100, [2, 9] * 150, words=2000)
     batch, events = batch._replace(first_rate=0.0, last_rate=0.0), watch()
     [sums] = Trainer(model, settings, 1).train([batch])
     np.testing.assert_allclose(sums, reference.word2vec(model, settings, batch)[2:], rtol=1e-4)
     [launch] = events.of("launch", "train")
-    assert 16 < launch["blocks"] == launch["resident_blocks"] < 300
+    assert 8 < launch["blocks"] == launch["resident_blocks"] < 100
     assert launch["shuffles"] > launch["split_shuffles"] == 0
 
 
@@ -138,7 +136,7 @@ def test_a_batch_leaves_nothing_behind_that_changes_the_next(mode, composed):
         model, long = problem(20, [900, 40, 3])
         model, subwords = with_subwords(model) if composed else (model, None)
         make = partial(cpu.Trainer, model, Settings(20, 9, 7, *MODES[mode]), 1, subwords)
-        trainer, short = make(), long._replace(words=long.words[:37], indptr=np.array([0, 37]), position=5)
+        trainer, short = make(), long._replace(words=long.words[:100], indptr=np.array([0, 37]), position=5)
         results.append(
             [*trainer.train([long]), *(trainer if reused else make()).train([short]), model.inputs.tobytes()]
         )

@@ -74,6 +74,9 @@ def test_without_ngrams_it_is_word2vec(themed):
     with pytest.raises(KeyError, match="not in the vocabulary"):
         model.wv["sea100"]
     assert not model.transform(["sea100"]).any()
+    np.testing.assert_array_equal(
+        FastText(**options, max_n=0, lr=0, pretrained=model).fit(themed).vectors_, model.vectors_
+    )
     with pytest.raises(OocoreError, match="--max-n must be 0, or no less than --min-n"):
         FastText(min_n=4, max_n=3).fit(themed)
 

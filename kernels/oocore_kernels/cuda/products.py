@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
-from numpy import float32, int32
+from numpy import float32, int32, uint32
 
 from oocore_kernels.arrays import padded
 from oocore_kernels.cuda import card
@@ -176,7 +176,9 @@ def products_for(dim: int) -> Products:
                 changes[i, c] = float32(0)
         part, j = row_at(part, TILE), int32(0)
         while j < size:
-            met = (int32(j + shift - reach), int32(j + shift)) if j < banded else (int32(0), int32(TILE))
+            met = (
+                (int32(j + shift - reach), int32(j + shift)) if uint32(j) < uint32(banded) else (int32(0), int32(TILE))
+            )
             for r in range(QUAD):
                 read_row(row_at(part, r), outputs, r)
                 for c in range(columns):

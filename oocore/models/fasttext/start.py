@@ -62,6 +62,8 @@ def _joined(*parts: Given) -> Given:
 
 def _check_sizes(model: SubwordModel, options: FastTextOptions) -> None:
     check_dim(model.word_rows, options)
+    if not (model.header.buckets and model.header.max_n) and not (options.buckets and options.max_n):
+        return  # Neither has n-grams.
     theirs = {name: getattr(model.header, name) for name in ("min_n", "max_n", "buckets")}
     if others := [f"{flag(name)} {value}" for name, value in theirs.items() if value != getattr(options, name)]:
         raise OptionError(f"The pretrained vectors have other n-grams. Pass {' '.join(others)}.")

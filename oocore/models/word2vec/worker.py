@@ -38,7 +38,8 @@ _FEWEST_EXAMPLES = 100
 def kernel_settings(options: Word2VecOptions) -> word2vec.Settings:
     cbow, hierarchical = options.architecture == "cbow", options.objective == "hierarchical"
     sizes, shared = (int(options.dim), int(options.window), int(options.negative)), bool(options.share_negatives)
-    return word2vec.Settings(*sizes, cbow, options.combine == "mean", hierarchical, shared and not hierarchical)
+    mean = cbow and options.combine == "mean"
+    return word2vec.Settings(*sizes, cbow, mean, hierarchical, shared and not hierarchical)
 
 
 class Word2VecSetup(NamedTuple):
