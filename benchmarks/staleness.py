@@ -21,6 +21,7 @@ from oocore.models.word2vec.worker import kernel_settings
 from oocore.store.corpus import read_documents
 from oocore_kernels import concurrency, word2vec
 from oocore_kernels.arrays import table
+from oocore_kernels.compiling import inline
 from oocore_kernels.cpu import tile_step, windows
 from oocore_kernels.cpu.hot_rows import rows_of
 from oocore_kernels.cpu.kept import job_for, kept_in, room_for, subsample
@@ -35,7 +36,7 @@ CARDS = {"T4": 40 * 2, "H100": 132 * 8}
 _PORTION = 8 * TILE
 
 
-@njit(inline="always")
+@inline
 def _set_aside(copies, row, changed):
     """Move what a step did to a row into the pending sums. `changed` counts the rows that have any, and lists them."""
     working, frozen, pending, is_pending = copies
@@ -47,13 +48,10 @@ def _set_aside(copies, row, changed):
     is_pending[row] = True
 
 
-@njit(nogil=True)
-def _emulate(copies, factors, warps, model, settings, batch, count, memory, for_tiles, for_windows, for_top):
+@njit(nogil=True, _nrt=False)  # Like the steps that it calls, it counts no references.
+def _emulate(copies, changed, factors, warps, model, settings, batch, count, memory, for_tiles, for_windows, for_top):
     (working, frozen, pending, is_pending), base, words = copies, pointer(model.inputs), len(model.keep)
-    job, changed = (
-        job_for(model, settings, batch, kept_in(memory.kept, settings.window, False)),
-        np.zeros(2 * words + 2, np.int64),
-    )
+    job = job_for(model, settings, batch, kept_in(memory.kept, settings.window, False))
     space = Workspace(base, settings.dim, pointer(memory.lane_numbers), pointer(memory.wanted))
     tables = Tables(rows_of(base, model.inputs, memory.hot_inputs), rows_of(base, model.outputs, memory.hot_outputs))
     size = TILE if settings.shared else 1
@@ -100,7 +98,9 @@ def emulated(corpus: oocore.Corpus, options: oocore.Word2Vec, resident_warps: in
         batch = word2vec.Batch(tokens, indptr, 0, *rng.integers(0, 2**63, 2).astype(np.uint64), *rates)
         memory = memory._replace(kept=room_for(settings, batch, memory.kept))
         count = subsample(model.keep, settings, batch, memory.kept)
-        _emulate(copies, factors, warps, model, settings, batch, count, memory, *buffers)
+        _emulate(
+            copies, np.zeros(2 * words + 2, np.int64), factors, warps, model, settings, batch, count, memory, *buffers
+        )
         if not np.abs(tables).max() < 1e3:
             return "diverges"
     return shown_scores(oocore.WordVectors(corpus.words, tables[:words, :dim]))

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import oocore
 from benchmarks import corpora
-from benchmarks.measuring import THREADS, beside, heading, in_fresh_process, once, row, scratch, timed
+from benchmarks.measuring import THREADS, beside, heading, in_fresh_process, once, row, scratch
 from benchmarks.quality import scores, shown_scores
 from oocore_kernels.cpu import word2vec as kernels
 from oocore_kernels.cpu.simd import LANES
@@ -124,7 +124,7 @@ def _efficiency(corpus: oocore.Corpus) -> Iterator[str]:
         seconds, model = once(partial(fit, corpus))
     square, kernel = np.ones((2048, 2048), np.float32), sum(spans) / THREADS
     with threadpool_limits(THREADS):
-        peak = len(square) ** 3 / timed(lambda: square @ square).seconds
+        peak = len(square) ** 3 / min(once(lambda: square @ square).seconds for _ in range(20))
     yield f"Outside the kernel (reading, scheduling, summing the loss): {1 - kernel / seconds:.0%} of `fit`."
     rate = _products(model) / kernel
     yield f"Kernel: {rate / 1e9:.0f} G multiply-adds/s, {rate / peak:.0%} of a matrix product's {peak / 1e9:.0f} G."

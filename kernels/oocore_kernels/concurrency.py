@@ -13,6 +13,7 @@ from oocore_kernels.word2vec import Model, Settings, kept_counts
 
 CROWD = 16
 _CENTRES_IN_A_TILE, _CENTRES_AT_THE_TOP = 8, 4
+"""A tile step counts as this many window steps. At the top of a tree it counts less, since it is soon over."""
 _WORDS_PER_WARP = 16
 """In a small vocabulary every row would be damped, so it gets fewer warps."""
 

@@ -13,7 +13,7 @@ from tests import imports
 
 DOCUMENTED = {
     *(f"numba.{name}" for name in ["config", "cuda", "njit", "types", "cuda.extending.intrinsic"]),
-    *(f"numba.extending.{name}" for name in ["intrinsic", "models", "overload", "register_model"]),
+    *(f"numba.extending.{name}" for name in ["intrinsic", "models", "overload", "register_jitable", "register_model"]),
 }
 
 
