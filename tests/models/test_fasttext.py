@@ -47,6 +47,14 @@ def test_every_mode_places_words_that_it_never_saw(themed, client, mode):
         assert {theme_of(near) for near, _ in model.wv.most_similar(word, topn=5)} == {theme_of(word)}
 
 
+@pytest.mark.parametrize("replicas", ["host", "worker"])
+def test_two_processes_learn_as_one_does(themed, trained, processes, replicas):
+    model = FastText(**QUICK, partition_size=1500, client=processes, replicas=replicas).fit(themed)
+    assert model._provenance["picked"]["replicas"] == (2 if replicas == "worker" else 1)
+    assert model.history_[-1] == pytest.approx(trained.history_[-1], rel=0.05)
+    assert purity(model.wv) > 0.97
+
+
 def test_context_and_not_only_spelling_decides_the_vectors(convert, client):
     """Each word's theme is in a last letter, and all that it shares with other words says nothing of it."""
     names = {theme: f"item%03d{theme[1]}" for theme in ("sea", "sky", "farm", "city")}
