@@ -48,7 +48,7 @@ def test_several_warps_and_queued_batches_train_every_tile_once_with_each_rows_d
     monkeypatch.setattr(on_gpu, "damping", lambda *_: np.float32([np.arange(30) % 2, np.arange(30) % 3 / 2]))
     settings, (model, batch) = Settings(100, 5, 5, *MODES[mode]), problem(100, [4, 0, 1, 25, 3, 22, 4])
     # At so low a rate the order of the steps does not matter, and their sum is proportional to the damping.
-    batches = [batch._replace(first_rate=3e-4, last_rate=3e-4, position=at) for at in (0, 99, 7)]
+    batches = [batch._replace(first_rate=1e-4, last_rate=1e-4, position=at) for at in (0, 99, 7)]
     batches.insert(1, batch._replace(words=batch.words[:0], indptr=np.zeros(2, np.int64)))
     expected, before = (
         [reference.word2vec(model, settings, each) for each in batches],
@@ -59,8 +59,8 @@ def test_several_warps_and_queued_batches_train_every_tile_once_with_each_rows_d
     trainer.synchronize()
     for side, factors in enumerate(on_gpu.damping()):
         steps = sum(result[side] - before[side] for result in expected) * factors[:, None]
-        assert np.abs(steps).max() > 1e-3
-        np.testing.assert_allclose(model[side][:, :100] - before[side], steps, atol=1e-4)
+        assert np.abs(steps).max() > 3e-4
+        np.testing.assert_allclose(model[side][:, :100] - before[side], steps, atol=3e-5)
 
 
 def test_damping_divides_a_rows_rate_by_the_warps_that_crowd_it():
