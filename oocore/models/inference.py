@@ -21,7 +21,7 @@ from oocore_kernels.arrays import Array
 from oocore_kernels.bags import token_counts
 
 _ENTRIES, _VALUES = 2**19, 2**21
-_TEXTS_AT_ONCE = 2**11
+TEXTS_AT_ONCE = 2**11
 
 
 class Encoder(ABC):
@@ -42,8 +42,8 @@ def most_documents(width: int) -> int:
 
 def encode_texts(encoder: Encoder, reader: TextReader, documents: list[Any]) -> Array:
     blocks = []
-    for first in range(0, max(len(documents), 1), _TEXTS_AT_ONCE):
-        indptr, ids = reader.read(documents[first : first + _TEXTS_AT_ONCE], first)
+    for first in range(0, max(len(documents), 1), TEXTS_AT_ONCE):
+        indptr, ids = reader.read(documents[first : first + TEXTS_AT_ONCE], first)
         # Counting among the words that occur keeps the cost from growing with the vocabulary.
         used, places = np.unique(ids, return_inverse=True)
         indptr, words, counts = as_bags(

@@ -14,19 +14,18 @@ from oocore.formats import fasttext
 from oocore.models.fasttext.options import FastTextOptions
 from oocore.models.fasttext.start import lay_out
 from oocore.models.fasttext.vectors import SubwordVectors, compose, encoded
-from oocore.models.inference import Inference
+from oocore.models.inference import TEXTS_AT_ONCE, Inference
 from oocore.models.matching import compare_recipes
 from oocore.models.word2vec.estimator import MeanVectors, Take, Word2Vec
 from oocore.models.word2vec.start import Start
-from oocore.models.word2vec.worker import kernel_settings
 from oocore.store.arrays import StoredArray
 from oocore.store.root import Store
 from oocore.training.devices import CpuOnly, KernelSettings
 from oocore.training.run import Trained
 from oocore_kernels.arrays import Array
 from oocore_kernels.subwords import Composing
+from oocore_kernels.word2vec import Settings
 
-_TEXTS_AT_ONCE = 2**11
 _RATE_UPDATES = 100
 """A `.bin` says how often fastText's own tool lowers the rate. This is that tool's default."""
 
@@ -55,7 +54,8 @@ class FastText(Word2Vec, FastTextOptions):
         return start, take
 
     def _kernel_settings(self) -> KernelSettings | CpuOnly:
-        return found if isinstance(found := super()._kernel_settings(), CpuOnly) else Composing(kernel_settings(self))
+        found = super()._kernel_settings()
+        return Composing(found) if isinstance(found, Settings) else found
 
     def _whole(self) -> fasttext.SubwordModel:
         """The options are those that it was trained with, whatever has been set since."""
@@ -73,10 +73,6 @@ class FastText(Word2Vec, FastTextOptions):
     def wv(self) -> SubwordVectors:
         return SubwordVectors(self.words_, self._whole(), self.vectors_)
 
-    def to_gensim(self) -> Any:
-        """The vectors as gensim's FastTextKeyedVectors."""
-        return self.wv.to_gensim()
-
     def _open_reader(self) -> OpenTextReader:
         return self._prepared("open reader", lambda: OpenTextReader(self.recipe_))
 
@@ -90,8 +86,8 @@ class FastText(Word2Vec, FastTextOptions):
         if not self.wv._has_ngrams:
             return super()._encode_texts(documents)
         blocks = []
-        for first in range(0, max(len(documents), 1), _TEXTS_AT_ONCE):
-            indptr, ids, words = self._open_reader().read_words(documents[first : first + _TEXTS_AT_ONCE], first)
+        for first in range(0, max(len(documents), 1), TEXTS_AT_ONCE):
+            indptr, ids, words = self._open_reader().read_words(documents[first : first + TEXTS_AT_ONCE], first)
             blocks.append(MeanVectors(self.wv[words]).encode(indptr, ids, np.ones(len(ids))))
         return np.concatenate(blocks)
 

@@ -77,7 +77,7 @@ class SubwordVectors(WordVectors):
         return compose(self._model, self._model.words, np.arange(len(self)))
 
     def __contains__(self, key: object) -> bool:
-        return is_key(key) and (self._has_ngrams or str(key) in self.key_to_index)
+        return (self._has_ngrams and is_key(key)) or self.has_index_for(key)
 
     def __getitem__(self, keys: Key | Iterable[Key]) -> Array:
         if is_key(keys):

@@ -117,7 +117,7 @@ class Word2Vec(Estimator, Replication, Word2VecOptions):
         return WordVectors(self.words_, self.vectors_, self.word_counts_)
 
     def to_gensim(self) -> Any:
-        """The vectors as gensim's KeyedVectors."""
+        """The vectors as gensim's KeyedVectors, or with subwords as its FastTextKeyedVectors."""
         return self.wv.to_gensim()
 
     def _glimpse(self) -> dict[str, str]:

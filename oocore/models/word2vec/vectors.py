@@ -59,7 +59,7 @@ class WordVectors:
         return iter(self.index_to_key)
 
     def __contains__(self, key: object) -> bool:
-        return is_key(key) and str(key) in self.key_to_index
+        return self.has_index_for(key)
 
     def __getitem__(self, keys: Key | Iterable[Key]) -> Array:
         if is_key(keys):
@@ -75,7 +75,7 @@ class WordVectors:
         norms = np.sqrt(np.einsum("ij,ij->i", self.vectors, self.vectors))
         return np.where(norms > 0, norms, 1)
 
-    def has_index_for(self, key: Key) -> bool:
+    def has_index_for(self, key: object) -> bool:
         return is_key(key) and str(key) in self.key_to_index
 
     def get_index(self, key: Key, default: int | None = None) -> int:
