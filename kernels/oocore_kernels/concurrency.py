@@ -28,7 +28,8 @@ def damping(model: Model, settings: Settings, warps: int) -> tuple[Array, Array]
     words = len(model.keep)
     if warps == 1:  # A lone warp sees all its own steps, as a thread of the CPU does.
         return np.ones(words, np.float32), np.ones(len(model.outputs), np.float32)
-    shares = kept_counts(model) / kept_counts(model).sum()
+    kept = kept_counts(model)
+    shares = kept / kept.sum()
     centres = warps * (_CENTRES_IN_A_TILE if settings.shared else 1)
     if settings.hierarchical:
         targets = np.bincount(model.paths >> 1, np.repeat(shares, np.diff(model.path_starts)), words)

@@ -5,10 +5,9 @@ from typing import Any
 from numpy import int64, uint64
 
 from oocore_kernels.compiling import portable
-from oocore_kernels.hashing import random_bits
+from oocore_kernels.hashing import GOLDEN, random_bits
 
 _HALF, _LOW = uint64(32), uint64(0xFFFFFFFF)
-_GOLDEN = uint64(0x9E3779B97F4A7C15)
 
 
 @portable
@@ -39,8 +38,8 @@ def draw_shared_negative(noise: Any, words: int, key: Any, tile: int, number: in
 
     A sequence goes round the alias table in steps of the golden ratio, which spreads its visits as evenly as can be.
     """
-    bits = uint64(key) + uint64(tile * fewest + number) * _GOLDEN
+    bits = uint64(key) + uint64(tile * fewest + number) * GOLDEN
     if number >= fewest:
-        bits = random_bits(key, number) + uint64(tile) * _GOLDEN
+        bits = random_bits(key, number) + uint64(tile) * GOLDEN
     place = (bits >> _HALF) * uint64(words) + (((bits & _LOW) * uint64(words)) >> _HALF)
     return _alias(noise, int64(place >> _HALF), int64(place & _LOW))

@@ -5,13 +5,13 @@ from typing import Any
 from numba import njit
 from numpy import uint64
 
-_GOLDEN, _FIRST, _SECOND = uint64(0x9E3779B97F4A7C15), uint64(0xBF58476D1CE4E5B9), uint64(0x94D049BB133111EB)
+GOLDEN, _FIRST, _SECOND = uint64(0x9E3779B97F4A7C15), uint64(0xBF58476D1CE4E5B9), uint64(0x94D049BB133111EB)
 
 
 @njit(forceinline=True)  # type: ignore[untyped-decorator]
 def random_bits(key: Any, counter: Any) -> Any:
     """Output number `counter` of the SplitMix64 generator that starts from `key`."""
-    bits = uint64(key) + uint64(counter) * _GOLDEN
+    bits = uint64(key) + uint64(counter) * GOLDEN
     bits = (bits ^ (bits >> uint64(30))) * _FIRST
     bits = (bits ^ (bits >> uint64(27))) * _SECOND
     return bits ^ (bits >> uint64(31))

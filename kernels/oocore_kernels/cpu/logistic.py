@@ -20,8 +20,8 @@ from oocore_kernels.cpu.simd import (
     where_positive,
     zeros,
 )
-from oocore_kernels.cpu.workspace import Workspace, prefetch_wanted_row, take_wanted_row
-from oocore_kernels.pointers import Pointer, advance, prefetch
+from oocore_kernels.cpu.workspace import Workspace, prefetch_some
+from oocore_kernels.pointers import Pointer, advance
 from oocore_kernels.word2vec import MAX_INPUTS, MAX_TARGETS
 
 
@@ -41,10 +41,9 @@ class Targets(NamedTuple):
 def _score(space: Workspace, inputs: Inputs, rows: tuple[Pointer, ...], size: int) -> None:
     for i in range(inputs.size):
         source, sums = advance(space.base, inputs.rows[i]), zeros(size)
-        wanted = take_wanted_row(space, inputs.rows[i])
+        prefetch_some(space)
         for lane in range(0, space.dim, LANES):
             keep_rolled()
-            prefetch(wanted, lane)
             sums += load(source, lane) * load(rows, lane)
         store(inputs.gradients, i * LANES, totals(sums))
 
@@ -75,7 +74,7 @@ def _apply_gradients(space: Workspace, inputs: Inputs, rows: tuple[Pointer, ...]
             moved, changes = exchange(load(column, row), advance(inputs.gradients, i * LANES), outputs, changes)
             store(column, row, moved)
         add_to(rows, lane, changes)
-        prefetch_wanted_row(space)
+        prefetch_some(space)
 
 
 @inline

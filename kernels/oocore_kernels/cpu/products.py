@@ -19,8 +19,8 @@ from oocore_kernels.cpu.simd import (
     vectors_at,
     zeros,
 )
-from oocore_kernels.cpu.workspace import Workspace, prefetch_wanted_row, take_wanted_row
-from oocore_kernels.pointers import Pointer, advance, prefetch
+from oocore_kernels.cpu.workspace import Workspace, prefetch_some
+from oocore_kernels.pointers import Pointer, advance
 from oocore_kernels.tiles import QUAD, TILE
 
 _SCORED_AT_ONCE = LANES // QUAD
@@ -46,26 +46,23 @@ class Sums(NamedTuple):
 
 
 @inline
-def _targets_of(band: Band, token: int) -> tuple[int, int]:
-    """The banded targets that a quad of tokens meets."""
-    return max(token - band.shift, 0), min(token + QUAD + band.width - band.shift, band.banded)
+def targets_of(band: Band, token: int, tokens: int) -> tuple[int, int]:
+    """The banded targets that some consecutive tokens meet."""
+    return max(token - band.shift, 0), min(token + tokens + band.width - band.shift, band.banded)
 
 
 @inline
-def _score_blocks(
-    space: Workspace, quad: Pointer, targets: Pointer, scores: Pointer, span: tuple[int, int], fetching: bool
-) -> None:
+def _score_blocks(space: Workspace, quad: Pointer, targets: Pointer, scores: Pointer, span: tuple[int, int]) -> None:
     inputs = rows_at(space.base, 1, quad, QUAD)
     for j in range(span[0], span[1], _SCORED_AT_ONCE):
         keep_rolled()
         outputs, sums = rows_at(space.base, 1, advance(targets, j), _SCORED_AT_ONCE), zeros(LANES)
-        wanted = take_wanted_row(space, quad[0]) if fetching else space.base
         for lane in range(0, space.dim, LANES):
             keep_rolled()
-            if fetching:
-                prefetch(wanted, lane)
             sums += cross(load(outputs, lane), load(inputs, lane))
         store_fours(advance(scores, j * TILE), TILE, totals(sums))
+        if j & _SCORED_AT_ONCE:
+            prefetch_some(space)
 
 
 @subroutine
@@ -73,8 +70,8 @@ def score(space: Workspace, tokens: Pointer, targets: Pointer, band: Band, score
     """Fill the band of a matrix with the rows' dot products."""
     for i in range(0, opaque(TILE), QUAD):
         keep_rolled()
-        _score_blocks(space, advance(tokens, i), targets, advance(scores, i), _targets_of(band, i), False)
-        _score_blocks(space, advance(tokens, i), targets, advance(scores, i), (band.banded, band.size), True)
+        _score_blocks(space, advance(tokens, i), targets, advance(scores, i), targets_of(band, i, QUAD))
+        _score_blocks(space, advance(tokens, i), targets, advance(scores, i), (band.banded, band.size))
 
 
 class _Terms(NamedTuple):
@@ -120,7 +117,7 @@ def _add_to_quad(space: Workspace, sums: Sums, first: int, terms: _Terms) -> Non
         else:
             _add_block(space, into, terms, lane, 1)
         lane += size * LANES
-        prefetch_wanted_row(space)
+        prefetch_some(space)
 
 
 @subroutine
@@ -128,7 +125,7 @@ def add_to_tokens(space: Workspace, tokens: Sums, matrix: Pointer, band: Band, t
     """Add the targets' rows to the tokens', weighted by a matrix."""
     for i in range(0, opaque(TILE), QUAD):
         keep_rolled()
-        ranges = _targets_of(band, i), (band.banded, band.size)
+        ranges = targets_of(band, i, QUAD), (band.banded, band.size)
         _add_to_quad(space, tokens, i, _Terms(targets, advance(matrix, i), 1, TILE, ranges))
 
 

@@ -15,14 +15,15 @@ from numba import types
 from numba.extending import models, overload, register_model
 
 from oocore_kernels.arrays import LINE
-from oocore_kernels.compiling import primitive
+from oocore_kernels.compiling import inline, primitive
 from oocore_kernels.numba_internals import cpu_features
-from oocore_kernels.pointers import INT32, call
+from oocore_kernels.pointers import INT32, Pointer, call
 
 Vector: TypeAlias = Any
 
 LANES = 16 if "+avx512f" in cpu_features() else 8
 """Floats in a vector. LLVM splits a vector over two registers where they hold only four."""
+LINE_VECTORS = LINE // LANES
 
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(INT32, LANES)
 _FUSED = ["contract", "nsz"]  # Not full fast-math: a NaN must survive, to be found later.
@@ -160,16 +161,6 @@ def rows_at(_: Any, table: Any, stride: Any, indices: Any, size: Any) -> Any:
 
 
 @primitive
-def line_at(_: Any, start: Any) -> Any:
-    """Pointers to the vectors that make up one cache line, as a tuple that `load` and `add_to` take."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _pack(builder, [builder.gep(args[0], [INT32(offset)]) for offset in range(0, LINE, LANES)])
-
-    return types.UniTuple(start, LINE // LANES)(start), emit
-
-
-@primitive
 def vectors_at(_: Any, start: Any, size: Any) -> Any:
     """Pointers to a constant number of consecutive vectors, as a tuple that `load` and `add_to` take."""
 
@@ -177,6 +168,12 @@ def vectors_at(_: Any, start: Any, size: Any) -> Any:
         return _pack(builder, [builder.gep(args[0], [INT32(j * LANES)]) for j in range(size.literal_value)])
 
     return types.UniTuple(start, size.literal_value)(start, size), emit
+
+
+@inline
+def line_at(start: Pointer) -> Any:
+    """The same, for the vectors that make up one cache line."""
+    return vectors_at(start, LINE_VECTORS)
 
 
 def _addresses(builder: Any, rows: Any, offset: Any) -> list[Any]:

@@ -7,8 +7,7 @@ import numpy as np
 from oocore_kernels.arrays import LINE, Array, table
 from oocore_kernels.compiling import inline, subroutine
 from oocore_kernels.cpu.kept import Job, rate_at
-from oocore_kernels.cpu.simd import add_to, keep_rolled, line_at, load, store, zeros
-from oocore_kernels.cpu.tile_step import LINE_VECTORS
+from oocore_kernels.cpu.simd import LINE_VECTORS, add_to, keep_rolled, line_at, load, store, zeros
 from oocore_kernels.pointers import Pointer, advance, pointer, prefetch, row_of
 from oocore_kernels.subwords import PART_TILES, Stretches, correction, row_share
 from oocore_kernels.tiles import TILE

@@ -8,9 +8,10 @@ from oocore_kernels.arrays import LINE, Array, table
 from oocore_kernels.compiling import inline, subroutine
 from oocore_kernels.cpu.functions import exp, log1p
 from oocore_kernels.cpu.hot_rows import Rows, locate
-from oocore_kernels.cpu.products import Band, Sums, add_to_targets, add_to_tokens, score
+from oocore_kernels.cpu.products import Band, Sums, add_to_targets, add_to_tokens, score, targets_of
 from oocore_kernels.cpu.simd import (
     LANES,
+    LINE_VECTORS,
     Vector,
     absolute,
     fold,
@@ -33,12 +34,11 @@ from oocore_kernels.pointers import Pointer, advance, distance, pointer
 from oocore_kernels.tiles import QUAD, STEP_TARGETS, TILE, skipgram_load_factor
 from oocore_kernels.word2vec import Settings
 
-LINE_VECTORS = LINE // LANES
 DRAWN_AT_ONCE = 2**15
 
 
 class Buffers(NamedTuple):
-    """One thread's memory for tiles. `side_of` and `tile_in` give its parts their names."""
+    """One thread's memory for tiles. `tile_in` gives its parts their names."""
 
     matrices: Array
     copies: Array
@@ -50,11 +50,11 @@ class Buffers(NamedTuple):
 def buffers_for(settings: Settings) -> Buffers:
     span = max(2 * settings.window + 2 * TILE, STEP_TARGETS)
     return Buffers(
-        table(3 * STEP_TARGETS + span + 2 * TILE, TILE),
+        table(4 * STEP_TARGETS + 3 * TILE + 2 * span, TILE),
         table(2 * TILE, settings.dim),
         np.zeros(STEP_TARGETS + DRAWN_AT_ONCE, np.int32),
         np.zeros((3, span), np.int64),
-        table(6, span),
+        table(5, span),
     )
 
 
@@ -74,11 +74,14 @@ class Tile(NamedTuple):
     weights: Pointer  # A matrix of the weights of the pairs,
     highs: Pointer  # and the part of each weight that wants a high score.
     gradients: Pointer
-    contexts: Pointer  # A matrix of the weight with which each token of the span is a context of each of the tile's.
-    copies: Pointer  # The offsets of a row for each input as the step found it, and then of one for its change.
-    token_loads: Pointer  # A line of those, and one of the inputs' squared lengths.
+    tails: Pointer  # A matrix of exp(-|score|).
     lines: Pointer  # A few more lines with a lane for each token.
     vectors: Pointer  # Room for as many vectors as one has lanes.
+    squares: Pointer  # For each input, a vector whose total is its squared length.
+    contexts: Pointer  # A matrix of the weight with which each token of the span is a context of each of the tile's.
+    running: Pointer  # A line for each token of the span, and one more, for CBOW's running sums.
+    copies: Pointer  # The offsets of a row for each input as the step found it, and then of one for its change.
+    token_loads: Pointer
 
 
 @inline
@@ -87,6 +90,7 @@ def tile_in(buffers: Buffers, base: Pointer) -> Tile:
     size, span, width = STEP_TARGETS * TILE, buffers.rows.shape[1], buffers.figures.shape[1]
     for i in range(2 * TILE):
         rows[2 * span + i] = distance(base, pointer(buffers.copies)) + i * buffers.copies.shape[1]
+    lines = advance(matrices, 4 * size)
     return Tile(
         Side(rows, figures, advance(figures, width)),
         Side(advance(rows, span), advance(figures, 2 * width), advance(figures, 3 * width)),
@@ -95,11 +99,14 @@ def tile_in(buffers: Buffers, base: Pointer) -> Tile:
         matrices,
         advance(matrices, size),
         advance(matrices, 2 * size),
-        advance(matrices, 3 * size + 2 * TILE * TILE),
+        advance(matrices, 3 * size),
+        lines,
+        advance(lines, TILE * TILE),
+        advance(lines, 2 * TILE * TILE),
+        advance(lines, 3 * TILE * TILE),
+        advance(lines, (3 * TILE + span) * TILE),
         advance(rows, 2 * span),
         advance(figures, 4 * width),
-        advance(matrices, 3 * size),
-        advance(matrices, 3 * size + TILE * TILE),
     )
 
 
@@ -160,10 +167,25 @@ def dot_each(space: Workspace, tile: Tile, rows: Pointer, others: Pointer, produ
 
 
 @inline
-def _find_load_factor(space: Workspace, tile: Tile, rate: float) -> float:
-    squares, loads = advance(tile.token_loads, TILE), load_line(tile.token_loads, 0)
-    dot_each(space, tile, tile.copies, tile.copies, squares)
-    return float(skipgram_load_factor(rate, total(load_line(squares, 0) * loads) / max(total(loads), 1e-30)))
+def _copy_inputs(space: Workspace, tile: Tile) -> None:
+    for i in range(0, opaque(TILE), QUAD):
+        keep_rolled()
+        rows = rows_at(space.base, 1, advance(tile.sources.rows, i), QUAD)
+        copies, squares = rows_at(space.base, 1, advance(tile.copies, i), QUAD), zeros(QUAD)
+        for lane in range(0, space.dim, LANES):
+            keep_rolled()
+            values = load(rows, lane)
+            store(copies, lane, values)
+            squares += values * values
+        store(vectors_at(tile.squares, QUAD), i * LANES, squares)
+
+
+@inline
+def _find_load_factor(tile: Tile, rate: float) -> float:
+    squares = zeros(1)
+    for i in range(TILE):
+        squares += load(tile.squares, i * LANES) * tile.token_loads[i]
+    return float(skipgram_load_factor(rate, total(squares) / max(total(load_line(tile.token_loads, 0)), 1e-30)))
 
 
 @subroutine
@@ -176,18 +198,30 @@ def limit_rates(side: Side, words: Pointer, count: int, rate: float, factor: flo
 
 
 @subroutine
-def turn_scores_into_gradients(tile: Tile, size: int) -> float:
-    """Returns the loss."""
-    losses, token_loads = zeros(LINE_VECTORS), zeros(LINE_VECTORS)
-    for j in range(size):
-        keep_rolled()
-        scores, weights, highs = load_line(tile.gradients, j), load_line(tile.weights, j), load_line(tile.highs, j)
-        tail = exp(0.0 - absolute(scores))
-        gradients = highs - weights * where_positive(scores, 1.0, tail) / (1.0 + tail)
-        store_line(tile.gradients, j, gradients)
-        losses += weights * (maximum(0.0, scores) + log1p(tail)) - highs * scores
-        token_loads += absolute(gradients)
-    store_line(tile.token_loads, 0, token_loads)
+def turn_scores_into_gradients(tile: Tile, band: Band) -> float:
+    """Returns the loss. It takes two passes, because a CPU cannot overlap many long chains of arithmetic."""
+    losses = zeros(1)
+    for first in range(0, opaque(TILE), LANES):
+        low, high = targets_of(band, first, LANES)
+        ranges, loads = ((low, high), (band.banded, band.size)), zeros(1)
+        for start, stop in ranges:
+            for at in range(start * TILE + first, stop * TILE, TILE):
+                keep_rolled()
+                store(tile.tails, at, exp(0.0 - absolute(load(tile.gradients, at))))
+        for start, stop in ranges:
+            for at in range(start * TILE + first, stop * TILE, TILE):
+                keep_rolled()
+                scores, tail = load(tile.gradients, at), load(tile.tails, at)
+                weights, highs = load(tile.weights, at), load(tile.highs, at)
+                gradients = highs - weights * where_positive(scores, 1.0, tail) / (1.0 + tail)
+                store(tile.gradients, at, gradients)
+                losses += weights * (maximum(0.0, scores) + log1p(tail)) - highs * scores
+                loads += absolute(gradients)
+        for start, stop in ((0, low), (high, band.banded)):
+            for j in range(start, min(stop, band.banded)):
+                keep_rolled()
+                store(tile.gradients, j * TILE + first, zeros(1))
+        store(tile.token_loads, first, loads)
     return float(total(losses))
 
 
@@ -200,17 +234,12 @@ def move_targets(space: Workspace, tile: Tile, band: Band) -> None:
 def train_tokens(space: Workspace, tile: Tile, tables: Tables, sources: Pointer, band: Band, rate: float) -> float:
     """A step whose inputs are the tile's own tokens. Returns the loss."""
     locate_all(tables.inputs, sources, TILE, tile.sources.rows)
-    for i in range(opaque(TILE)):
-        keep_rolled()
-        for lane in range(0, space.dim, LINE):
-            keep_rolled()
-            column = line_at(advance(space.base, lane))
-            store(column, tile.copies[i], load(column, tile.sources.rows[i]))
+    _copy_inputs(space, tile)
     locate_all(tables.outputs, tile.target_words, band.size, tile.targets.rows)
     score(space, tile.copies, tile.targets.rows, band, tile.gradients)
-    loss = turn_scores_into_gradients(tile, band.size)
+    loss = turn_scores_into_gradients(tile, band)
     sum_loads(tile, tile.gradients, band.size, zeros(LINE_VECTORS) + 1.0, tile.targets.loads)
-    factor = _find_load_factor(space, tile, rate)
+    factor = _find_load_factor(tile, rate)
     limit_rates(tile.targets, tile.target_words, band.size, rate, factor)
     limit_rates(Side(tile.sources.rows, tile.token_loads, tile.sources.rates), sources, TILE, rate, factor)
     add_to_tokens(space, Sums(tile.sources.rows, tile.sources.rates), tile.gradients, band, tile.targets.rows)

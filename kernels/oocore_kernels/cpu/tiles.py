@@ -6,10 +6,11 @@ import numpy as np
 
 from oocore_kernels.compiling import inline, subroutine
 from oocore_kernels.cpu.cbow_tiles import scale_contexts, train_contexts
-from oocore_kernels.cpu.hot_rows import Rows
+from oocore_kernels.cpu.hot_rows import Rows, locate
 from oocore_kernels.cpu.kept import Job, Kept, rate_at
 from oocore_kernels.cpu.products import Band
 from oocore_kernels.cpu.simd import (
+    LINE_VECTORS,
     Vector,
     absolute,
     floats_from,
@@ -24,14 +25,20 @@ from oocore_kernels.cpu.simd import (
 )
 from oocore_kernels.cpu.tile_step import (
     DRAWN_AT_ONCE,
-    LINE_VECTORS,
     Tile,
     load_line,
-    locate_all,
     store_line,
     train_tokens,
 )
-from oocore_kernels.cpu.workspace import Tables, Workspace, merge_hot_row, prefetch_wanted_rows, want_hot_row
+from oocore_kernels.cpu.workspace import (
+    CACHED_ROWS,
+    Tables,
+    Workspace,
+    merge_hot_row,
+    prefetch_the_rest,
+    want,
+    want_hot_row,
+)
 from oocore_kernels.draws import draw_shared_negative
 from oocore_kernels.pointers import Pointer, advance, pointer, prefetch
 from oocore_kernels.tiles import TILE, TOP_NODES, fewest_negatives, tile_steps, whole_quads
@@ -87,8 +94,9 @@ def _list_negatives(job: Job, tile: int, numbers: tuple[int, int], drawn: Pointe
 
 @subroutine
 def _want_rows(space: Workspace, table: Rows, words: Pointer, count: int) -> None:
-    locate_all(table, words, count, advance(space.wanted, space.wanted[0] + 1))
-    space.wanted[0] += count
+    for j in range(count):
+        keep_rolled()
+        want(space, locate(table, words[j]), words[j] >= CACHED_ROWS)
 
 
 @inline
@@ -137,7 +145,7 @@ def train_tiles(space: Workspace, tile: Tile, tables: Tables, job: Job, span: tu
     settings, kept, last_tile = job.settings, job.kept, (span[1] - 1) // TILE
     loss, examples, fewest = 0.0, 0.0, _wide(fewest_negatives(settings.negative, settings.cbow))
     for first in range(span[0], span[1], TILE):
-        prefetch_wanted_rows(space)
+        prefetch_the_rest(space)
         # Negatives are drawn in bulk, while the alias table is in the cache. The next tile's are needed a tile early.
         turn = (first - span[0]) // TILE % (DRAWN_AT_ONCE // fewest - 1)
         if turn == 0:
@@ -161,8 +169,7 @@ def train_tiles(space: Workspace, tile: Tile, tables: Tables, job: Job, span: tu
             numbers = step * negatives, (step + 1) * negatives
             _list_negatives(job, first // TILE, numbers, drawn, fewest, advance(tile.target_words, banded))
             if settings.cbow:
-                band = Band(around, around, 0, 2 * reach)
-                loss += train_contexts(space, tile, tables, job, band, first, (step, negatives, share, rate))
+                loss += train_contexts(space, tile, tables, job, reach, first, (step, negatives, share, rate))
             else:
                 band = Band(banded, banded + negatives, step * positives, 2 * reach)
                 _weigh_for_skipgram(tile, kept, first - reach, band, pairs, share)

@@ -10,10 +10,17 @@ from oocore_kernels.cpu import tile_step
 from oocore_kernels.cpu.hot_rows import Rows, locate
 from oocore_kernels.cpu.kept import Job, Kept, rate_at
 from oocore_kernels.cpu.logistic import Inputs, Targets, regress, some_inputs, some_targets
-from oocore_kernels.cpu.simd import LANES, add_to, keep_rolled, line_at, load, store, total, zeros
-from oocore_kernels.cpu.tile_step import LINE_VECTORS
+from oocore_kernels.cpu.simd import LANES, LINE_VECTORS, add_to, keep_rolled, line_at, load, store, total, zeros
 from oocore_kernels.cpu.tiles import train_top
-from oocore_kernels.cpu.workspace import Tables, Workspace, merge_hot_row, prefetch_wanted_rows, want, want_hot_row
+from oocore_kernels.cpu.workspace import (
+    CACHED_ROWS,
+    Tables,
+    Workspace,
+    merge_hot_row,
+    prefetch_the_rest,
+    want,
+    want_hot_row,
+)
 from oocore_kernels.draws import draw_negative
 from oocore_kernels.pointers import advance, distance, pointer, prefetch
 from oocore_kernels.tiles import TILE, TOP_NODES
@@ -22,8 +29,6 @@ from oocore_kernels.word2vec import MAX_INPUTS, Batch, Model, Settings
 _CENTRES_PER_DRAW = 64
 """Negatives are drawn in bulk, so that the cache misses in the alias table overlap."""
 _CENTRES_PER_MERGE = 8
-_CACHED_NODES = 128
-"""The top of the tree is not worth prefetching."""
 
 
 class Buffers(NamedTuple):
@@ -92,16 +97,14 @@ def _noise_targets(
 
 @inline
 def _path_targets(space: Workspace, outputs: Rows, model: Model, word: int, first_node: int, into: Targets) -> int:
-    j, wanted = 0, space.wanted[0]
+    j = 0
     for place in range(pointer(model.path_starts)[word], pointer(model.path_starts)[word + 1]):
         keep_rolled()
         link = pointer(model.paths)[place]
         row = locate(outputs, link >> 1)
         into.rows[j], into.signs[j] = row, 1 - 2 * (link & 1)
         j += link >> 1 >= first_node
-        space.wanted[wanted + 1] = row
-        wanted += link >> 1 >= _CACHED_NODES
-    space.wanted[0] = wanted
+        want(space, row, link >> 1 >= CACHED_ROWS)
     return j
 
 
@@ -201,7 +204,7 @@ def train_windows(
     loss, examples, upcoming = 0.0, 0, Targets(pointer(buffers.target_rows), pointer(buffers.signs), 0)
     for centre in range(span[0] - 1, span[1]):
         targets, following = upcoming, centre + 1
-        prefetch_wanted_rows(space)
+        prefetch_the_rest(space)
         _look_ahead(space, tables.inputs, model, settings, kept, centre)
         place, word, turn = (following & 1) * width, kept.words[following], (following - span[0]) % _CENTRES_PER_DRAW
         into = Targets(advance(pointer(buffers.target_rows), place), advance(pointer(buffers.signs), place), 0)

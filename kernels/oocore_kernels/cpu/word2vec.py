@@ -15,7 +15,7 @@ from oocore_kernels.cpu.kept import job_for, kept_in, room_for, subsample
 from oocore_kernels.cpu.subwords import Composer, compose, composer_for, distribute
 from oocore_kernels.cpu.tiles import MOST_WANTED_NEGATIVES, train_tiles
 from oocore_kernels.cpu.workspace import Tables, Workspace
-from oocore_kernels.pointers import pointer
+from oocore_kernels.pointers import advance, pointer
 from oocore_kernels.subwords import PART_TILES, Stretches, count_stretches, stretch_of, stretches_for_threads
 from oocore_kernels.tiles import TILE
 from oocore_kernels.word2vec import NO_SUBWORDS, Batch, Model, Settings, Subwords
@@ -72,7 +72,7 @@ class Trainer:
             ),  # Composed words are not shared.
             room_for_copies(model.outputs, self._threads),
             np.arange(LINE, dtype=np.float32),
-            np.zeros(most_wanted, np.int64),
+            np.zeros(most_wanted + 1, np.int64),
             composer_for(model, self._subwords, self._stretches, settings.window),
         )
         return scratch, for_tiles, for_windows, for_top
@@ -104,7 +104,8 @@ def _train(
     """Numba compiles only the steps whose buffers are given."""
     composer, composing, base = scratch.composer, scratch.composer.stretch > 0, pointer(model.inputs)
     job = job_for(model, settings, batch, kept_in(scratch.kept, settings.window, composing))
-    space = Workspace(base, settings.dim, pointer(scratch.lane_numbers), pointer(scratch.wanted))
+    wanted = pointer(scratch.wanted)
+    space = Workspace(base, settings.dim, pointer(scratch.lane_numbers), advance(wanted, 1), wanted)
     inputs = rows_of(base, composer.composed if composing else model.inputs, scratch.hot_inputs)
     tables = Tables(inputs, rows_of(base, model.outputs, scratch.hot_outputs))
     copy_all(base, tables.inputs)
