@@ -9,8 +9,11 @@ from oocore.version import __version__ as __version__
 if TYPE_CHECKING:
     from oocore.convert.bow import convert_bow
     from oocore.convert.documents import convert_documents
+    from oocore.convert.edges import convert_edges
+    from oocore.convert.events import convert_events
     from oocore.convert.text import convert_text
     from oocore.corpus.core import Corpus, open_corpus
+    from oocore.graph.core import Graph, open_graph
     from oocore.loader.clipping import clip_gradients
     from oocore.loader.core import Loader
     from oocore.models.fasttext.estimator import FastText
@@ -27,6 +30,7 @@ __all__ = [
     "ArrayTable",
     "Corpus",
     "FastText",
+    "Graph",
     "Loader",
     "MatrixTable",
     "OocoreError",
@@ -36,10 +40,13 @@ __all__ = [
     "clip_gradients",
     "convert_bow",
     "convert_documents",
+    "convert_edges",
+    "convert_events",
     "convert_text",
     "load_model",
     "load_vectors",
     "open_corpus",
+    "open_graph",
     "verify",
     "write_report",
 ]
@@ -49,6 +56,7 @@ _HOMES = {
     "ArrayTable": "tables.public",
     "Corpus": "corpus.core",
     "FastText": "models.fasttext.estimator",
+    "Graph": "graph.core",
     "LDA": "models.lda.estimator",
     "Loader": "loader.core",
     "MatrixTable": "tables.public",
@@ -57,10 +65,13 @@ _HOMES = {
     "clip_gradients": "loader.clipping",
     "convert_bow": "convert.bow",
     "convert_documents": "convert.documents",
+    "convert_edges": "convert.edges",
+    "convert_events": "convert.events",
     "convert_text": "convert.text",
     "load_model": "models.loading",
     "load_vectors": "models.loading",
     "open_corpus": "corpus.core",
+    "open_graph": "graph.core",
     "verify": "store.verify",
     "write_report": "report.writing",
 }

@@ -148,6 +148,7 @@ MIN_DF = "Leave out words in fewer documents: a count, or a share below 1."
 MAX_DF = "Leave out words in more documents: a count, or a share up to 1."
 TEXT_FORMATS, BOW_FORMATS = ("lines", "files", "jsonl", "json", "csv", "tsv", "parquet"), ("uci", "mm", "ldac", "cusim")
 _FORMAT = "lines: a document a line. files: a document a file."
+_HEADER = "CSV and TSV name their columns. If not, the names are 1, 2, ..."
 _MAX_VOCAB = "Keep only this many of the commonest words."
 
 
@@ -194,14 +195,9 @@ class Tokenizing(WordChoice, Records, Output):
 
 
 @dataclass(kw_only=True, eq=False)
-class Reading(Records):
-    """How files become documents."""
+class Parsing:
+    """How a file's bytes become lines and fields."""
 
-    format: str = choice(_FORMAT, "auto", *TEXT_FORMATS)
-    column: str | Sequence[str] = option((), "The column or field with the text. Repeat to join several.", list)
-    id_column: str | None = option(None, "The column or field with each document's id.", str, metavar="NAME")
-    keep_column: str | Sequence[str] = option((), "A column to store with the documents. May be repeated.", list)
-    header: bool = option(True, "CSV and TSV name their columns. If not, the names are 1, 2, ...", bool)
     separator: str | None = option(None, "What parts CSV fields.  [default: found]", str, metavar="CHARACTER|tab|none")
     skip_rows: int | None = option(None, "Rows to pass over at the start of each CSV or TSV file.", int)
     quoting: str = choice(
@@ -211,6 +207,17 @@ class Reading(Records):
     line_ends: str = choice("lf: only a line feed ends a line. any: so does a carriage return.", "auto", "lf", "any")
     encoding: str | None = option(None, "[default: UTF-8, or what a byte-order mark says]", str, metavar="NAME")
     encoding_errors: str = choice("What to do with bytes that are not in the encoding.", "strict", "replace")
+
+
+@dataclass(kw_only=True, eq=False)
+class Reading(Parsing, Records):
+    """How files become documents."""
+
+    format: str = choice(_FORMAT, "auto", *TEXT_FORMATS)
+    column: str | Sequence[str] = option((), "The column or field with the text. Repeat to join several.", list)
+    id_column: str | None = option(None, "The column or field with each document's id.", str, metavar="NAME")
+    keep_column: str | Sequence[str] = option((), "A column to store with the documents. May be repeated.", list)
+    header: bool = option(True, _HEADER, bool)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -264,6 +271,61 @@ class RawFiles(Reading, BowLayout):
     format: str = choice(f"The format of raw files. {_FORMAT}", "auto", *TEXT_FORMATS, *BOW_FORMATS)
 
 
+_TABLE_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet")
+_COLUMN: dict[str, Any] = {"metavar": "COLUMN", "also": int}
+TIME_UNITS = ("s", "ms", "us", "ns")
+
+
+@dataclass(kw_only=True, eq=False)
+class EventLogs(Parsing, Output):
+    """How a log becomes a document for each group."""
+
+    group: str | int | None = option(None, "Rows that agree in this make one document.  [required]", str, **_COLUMN)
+    item: str | int | None = option(None, "The column whose values are the words.  [required]", str, **_COLUMN)
+    order: str | int | None = option(None, "Times or numbers to sort by.  [default: the rows' order]", str, **_COLUMN)
+    gap: Any = option(None, "Start a new document after a longer pause.", str, metavar="30m|2h|1d|N", also=object)
+    time_unit: str = choice("What a number in --order counts.", "auto", *TIME_UNITS)
+    date_format: str | None = option(
+        None, "How times are written, such as '%d/%m/%Y %H:%M'.  [default: ISO 8601]", str, metavar="FORMAT"
+    )
+    min_count: int = option(1, "Drop items that occur fewer times.", int, least=1)
+    format: str = choice("The input's format.", "auto", *_TABLE_FORMATS)
+    header: bool = option(True, _HEADER, bool)
+
+
+@dataclass(kw_only=True, eq=False)
+class EdgeLists(Parsing, Output):
+    """How edges become a graph."""
+
+    directed: bool = option(False, "An edge leads only from its source to its target.", bool)
+    source: str | int | None = option(None, "A name, or a number from 1.  [default: found]", str, **_COLUMN)
+    target: str | int | None = option(None, "A name, or a number from 1.  [default: found]", str, **_COLUMN)
+    weight: str | int | None = option(
+        None, "The edges' weights.  [default: only a matrix's own]", str, metavar="COLUMN|none", also=int
+    )
+    type: str | Sequence[str] = option(
+        (), "The source node's type. Given again, it is the target's.", list, metavar="COLUMN"
+    )
+    format: str = choice("The input's format. mm: Matrix Market.", "auto", "text", *_TABLE_FORMATS, "mm")
+    header: bool | None = option(None, "Whether the first row names the columns.  [default: found]", bool)
+    separator: str | None = option(None, "What parts the fields.  [default: found]", str, metavar="CHARACTER|tab|space")
+    comments: str = option("#%", "A line that starts with one of these is no edge.", str, metavar="CHARACTERS|none")
+
+
+@dataclass(kw_only=True, eq=False)
+class Walking(Output):
+    length: int = option(80, "Nodes in a walk.", int, least=1, most=2**24)
+    walks: int = option(10, "Walks from each node.", int, least=1, most=2**30)
+    p: float = option(1.0, "node2vec: above 1, a walk seldom steps back.", float, least=1e-12, most=10**12)
+    q: float = option(
+        1.0, "node2vec: above 1, a walk stays near; below, it moves away.", float, least=1e-12, most=10**12
+    )
+    metapath: str | Sequence[str] | None = option(
+        None, "The types that a walk's nodes have in turn.", str, metavar="TYPE,TYPE", also=Sequence
+    )
+    seed: int = option(1, "Decides every random choice.", int, most=2**63 - 1)
+
+
 @dataclass(kw_only=True, eq=False)
 class Training(Output):
     """How a model is trained, as against what is trained. A run may resume with other values of these."""
@@ -284,7 +346,7 @@ class Seeded:
 
 @dataclass(kw_only=True, eq=False)
 class LoaderOptions:
-    kind: str = choice("What a batch holds.", "padded", "csr", "skipgram")
+    kind: str = choice("What a batch holds.", "padded", "csr", "skipgram", "neighbors")
     batch_size: int | None = option(None, "Documents in a batch.  [default: 32, unless max_tokens]", int, least=1)
     max_tokens: int | None = option(None, "Tokens in a batch, with any padding.", int, least=1)
     max_length: int | None = option(None, "Truncate documents to this many tokens.", int, least=1)
@@ -293,6 +355,7 @@ class LoaderOptions:
     window: int = option(5, "skipgram: the furthest context.", int, least=1)
     negative: int = option(5, "skipgram: negatives for each pair.", int)
     sample: float = option(0.0, "skipgram: thin out words above this share of the corpus.", float, most=1)
+    fanout: Sequence[int] = (25, 10)
     shuffle: bool = option(False, "Shuffle the partitions, and the documents of several at a time.", bool)
     shuffle_buffer: int = option(8, "Partitions whose documents are mixed.", int, least=1)
     partition_size: int = option(2**18, "Entries in a partition.", int, least=1)
@@ -307,6 +370,8 @@ class LoaderWork(LoaderOptions):
     """How batches are made, as against which. A loader may resume with other values of these."""
 
     subset: Any = None
+    features: Any = None
+    labels: Any = None
     cyclic: bool = option(False, "Go on from epoch to epoch without end.", bool)
     batch_fn: Callable[[Any, Any], Any] | None = None
     post_fn: Callable[[Any], Any] | None = None

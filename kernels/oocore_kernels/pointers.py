@@ -1,5 +1,6 @@
 """Raw pointers for CPU kernels: indexing one costs no test for negative indices, and checks no bounds."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -36,17 +37,18 @@ def advance(_: Any, start: Any, elements: Any) -> Any:
     return start(start, types.intp), lambda context, builder, signature, args: builder.gep(args[0], [args[1]])
 
 
-@primitive
-def prefetch(_: Any, start: Any, offset: Any) -> Any:
-    """Ask for the cache line of `start[offset]`. Any address is safe."""
-
+def _prefetcher(for_writing: bool) -> Callable[..., None]:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = builder.bitcast(builder.gep(args[0], [args[1]]), voidptr_t)
-        for_writing, keep_close, data_cache = INT32(1), INT32(3), INT32(1)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_writing, keep_close, data_cache)
+        keep_close, data_cache = INT32(3), INT32(1)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT32(int(for_writing)), keep_close, data_cache)
         return context.get_dummy_value()
 
-    return types.void(start, types.intp), emit
+    return primitive(lambda _, start, offset: (types.void(start, types.intp), emit))
+
+
+# Both ask for the cache line of `start[offset]`, and any address is safe. The first takes the line from other cores.
+prefetch, prefetch_to_read = _prefetcher(for_writing=True), _prefetcher(for_writing=False)
 
 
 @primitive

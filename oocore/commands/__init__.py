@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from oocore import __version__
-from oocore.commands import converting, deriving, doctor, querying, scoring, settings, stores, training
+from oocore.commands import converting, deriving, doctor, graphs, querying, scoring, settings, stores, training
 from oocore.commands.printing import safe
 from oocore.errors import OocoreError, OocoreWarning, redacted
 
@@ -37,7 +37,7 @@ def oocore() -> None:
 
 
 for command in [
-    *[converting.convert, *deriving.COMMANDS, training.train],
+    *[converting.convert, *deriving.COMMANDS, graphs.walk, training.train],
     *[*querying.COMMANDS, *scoring.COMMANDS, *stores.COMMANDS, doctor.doctor],
 ]:
     oocore.add_command(command)

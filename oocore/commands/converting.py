@@ -9,12 +9,12 @@ import oocore
 from oocore.commands.flags import flags
 from oocore.commands.printing import safe
 from oocore.errors import excerpt, redacted
-from oocore.options import BowFiles, TextFiles
+from oocore.options import BowFiles, EventLogs, TextFiles
 
 
 @click.group()
 def convert() -> None:
-    """Convert files into a corpus.
+    """Convert files into a corpus or a graph.
 
     \b
     Example:
@@ -68,5 +68,22 @@ def bow(input: str, corpus: str, **options: Any) -> None:
     """
     began = time.monotonic()
     result = oocore.convert_bow(input, corpus, **options)
+    if options["progress"]:
+        summarize(result, corpus, began)
+
+
+@convert.command()
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.argument("corpus")
+@flags(EventLogs)
+def events(inputs: tuple[str, ...], corpus: str, **options: Any) -> None:
+    """Convert a log into a document of items for each group, in time order: CSV, JSON Lines or Parquet.
+
+    \b
+    Example:
+      oocore convert events clicks.csv visits.zarr --group user --item product --order time --gap 30m
+    """
+    began = time.monotonic()
+    result = oocore.convert_events(inputs, corpus, **options)
     if options["progress"]:
         summarize(result, corpus, began)

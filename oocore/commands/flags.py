@@ -62,7 +62,7 @@ def flags(*groups: type) -> Callable[[Function], Function]:
             if rule.joined:
                 shape |= {"multiple": True, "default": (option.default,), "callback": lambda *given: "+".join(given[2])}
             if rule.kind is bool:
-                name += f"/--no-{name[2:]}" if option.default else ""
+                name += f"/--no-{name[2:]}" if option.default is not False else ""
                 shape = {"default": option.default, "is_flag": True, "show_default": bool(option.default)}
             result = click.option(name, help=rule.help, **shape)(result)
         return cast(Function, result)

@@ -15,7 +15,7 @@ from oocore.models.lda.options import TABLES
 @click.argument("path")
 @json_flag
 def info(path: str, as_json: bool) -> None:
-    """Describe a corpus or a model.
+    """Describe a corpus, a graph or a model.
 
     \b
     Example:
@@ -31,6 +31,10 @@ def info(path: str, as_json: bool) -> None:
     if store.format == "corpus":
         facts |= {"documents": len(store.arrays["indptr"]) - 1, "entries": len(store.arrays["indices"])}
         facts |= findings(store)
+    if nodes := store.arrays.get("nodes"):
+        facts |= {"nodes": len(nodes), "first_nodes": nodes.read(0, min(8, len(nodes))).tolist()}
+        types = store.arrays["type_names"].read(0, 100).tolist() if "type_names" in store.arrays else None
+        facts |= {"weighted": "data" in store.arrays, "types": types}
     if words := store.arrays.get("words"):
         facts |= {"words": len(words), "first_words": words.read(0, min(8, len(words))).tolist()}
     facts |= {name: value for name, value in store.attributes.items() if name not in ("arrays", "model")}
@@ -46,7 +50,7 @@ def info(path: str, as_json: bool) -> None:
     if as_json:
         print_json(facts | {"arrays": arrays})
         return
-    if store.format == "corpus":
+    if "origin" in facts:
         facts["origin"] = decisions(store)
     facts |= {"recipe": steps(store), "columns": dict(Metadata.of(store).types) or None}
     if history := facts.pop("history", None):

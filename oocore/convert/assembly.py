@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from oocore.cluster.session import Session
-from oocore.convert.blocks import Block
+from oocore.convert.blocks import Block, Places
 from oocore.convert.vocabulary import Selection, merge_vocabularies
 from oocore.store import spill
 from oocore.store.corpus import CorpusWriter, Pieces
-from oocore.store.location import Location
 from oocore.store.strings import TEXT
 from oocore.store.writing import Description, Draft
 from oocore_kernels.scan.tokens import renumber
@@ -19,19 +18,16 @@ from oocore_kernels.scan.tokens import renumber
 
 class _Placed(NamedTuple):
     block: Block
-    mapping: list[tuple[Location, int, int]]
+    mapping: Places
     first_document: int
     first_token: int
 
 
 def write_tokens(writer: CorpusWriter, placed: _Placed) -> Pieces:
     block = placed.block
-    order = spill.get(block.file("order"), np.int32)
-    mapping = np.empty(len(order), np.int32)
-    mapping[order] = np.concatenate([spill.get(file, np.int32, start, stop) for file, start, stop in placed.mapping])
     tokens = spill.get(block.file("tokens"), np.int32, 0, block.tokens)
     ends = spill.get(block.file("ends"), np.int64, 0, block.documents)
-    kept = renumber(tokens, ends, mapping)
+    kept = renumber(tokens, ends, block.merged_ids(placed.mapping))
     pieces = [
         writer.write("indices", placed.first_token, tokens[:kept]),
         writer.write("indptr", placed.first_document + 1, ends + placed.first_token),

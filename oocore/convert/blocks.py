@@ -11,6 +11,8 @@ from oocore_kernels.scan.tokens import tally
 from oocore_kernels.scan.word_table import Words
 
 BUCKETS = 256
+Places = list[tuple[Location, int, int]]
+"""These say where a block's words' merged ids lie, in order of bucket."""
 
 
 class Block(NamedTuple):
@@ -38,6 +40,13 @@ class Block(NamedTuple):
     def size(self) -> int:
         """The number of words between the first cut and the last."""
         return int(self.word_cuts[-1] - self.word_cuts[0])
+
+    def merged_ids(self, places: Places) -> Array:
+        """The merged id for each local one."""
+        order = spill.get(self.file("order"), np.int32)
+        ids = np.empty(len(order), np.int32)
+        ids[order] = np.concatenate([spill.get(file, np.int32, start, stop) for file, start, stop in places])
+        return ids
 
     def words(self) -> Words:
         return Words.from_bytes(spill.get(self.file("words"), np.uint8, *self.byte_cuts[[0, -1]].tolist()))

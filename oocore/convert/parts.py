@@ -15,7 +15,7 @@ from oocore.formats.layouts import Sample, TableOptions, checked_separator
 from oocore.formats.records import BadRecordError, Batch, Columns, Record, loosely
 from oocore.formats.sources import Source, unchanged
 from oocore.formats.text import Text, checked_encoding
-from oocore.options import TextFiles, repeated
+from oocore.options import EventLogs, Parsing, TextFiles, repeated
 from oocore.store.writing import Mapper
 
 _ENCODING_ADVICE = "Name the file's encoding with --encoding (cp1252 is common), or pass --encoding-errors replace."
@@ -84,24 +84,26 @@ class FileReader:
             keeps_text=bool(options.keep_text or usual.get("keep_text")),
             date_format=options.date_format or usual.get("date_format"),
         )
-        reading = {"errors": options.encoding_errors, "line_ends": options.line_ends, "advice": _ENCODING_ADVICE}
-        text_of: Any = partial(Text, encoding=checked_encoding(options.encoding), **reading)  # type: ignore[arg-type]
-        format, sources = options.format, [source for found in inputs for source in found]
+        text_of, format, sources = (
+            text_reader(options),
+            options.format,
+            [source for found in inputs for source in found],
+        )
         if format == "auto":
             typical = [source for found in inputs for source in datasets.typical(found) if source.size]
             is_table = bool(columns.names or options.separator)
-            format = detect_format(typical or [_first_filled(sources)], text_of, is_table, doubts)
+            format = detect_format(typical or [first_filled(sources)], text_of, is_table, doubts)
         if format not in ("csv", "tsv") and (options.separator is not None or options.skip_rows is not None):
             raise OptionError(f"--separator and --skip-rows are for CSV and TSV, and the format is {format}.")
         if format in ("lines", "files"):
-            _first_filled(sources)
+            first_filled(sources)
             if columns.names:
                 raise OptionError(
                     f"--format {format} has no columns, so --column, --id-column and --keep-column do not apply."
                 )
             return cls(format, columns, text_of, None), sources
         sources = [source for found in inputs for source in datasets.tables(found, format)]
-        first = _first_filled(sources)
+        first = first_filled(sources)
         if usual.get("column"):
             columns = _with_usual(columns, usual, _names_in(format, first, text_of, options, usual["column"]))
         table = _open_table(format, first, columns, text_of, options, doubts)
@@ -167,7 +169,12 @@ class FileReader:
         doubts.warn()
 
 
-def _first_filled(sources: list[Source]) -> Source:
+def text_reader(options: Parsing) -> Callable[[Source], Text]:
+    reading: dict[str, Any] = {"errors": options.encoding_errors, "line_ends": options.line_ends}
+    return partial(Text, encoding=checked_encoding(options.encoding), advice=_ENCODING_ADVICE, **reading)
+
+
+def first_filled(sources: list[Source]) -> Source:
     if (first := next((source for source in sources if source.size), None)) is None:
         raise OocoreError(f"{sources[0].name} is empty" + ", and so are the other inputs." * (len(sources) > 1))
     return first
@@ -187,10 +194,10 @@ def _open_table(
         return (JsonArrays if format == "json" else JsonLines).of(first, columns, text_of)
     from oocore.formats.delimited import Delimited
 
-    return Delimited.of(first, columns, text_of, _table_options(format, options), doubts)
+    return Delimited.of(first, columns, text_of, table_options(format, options), doubts)
 
 
-def _table_options(format: str, options: TextFiles) -> TableOptions:
+def table_options(format: str, options: TextFiles | EventLogs) -> TableOptions:
     separator = checked_separator(options.separator)
     return TableOptions(separator, format == "tsv", options.header, options.quoting, options.skip_rows)
 
@@ -206,7 +213,7 @@ def _names_in(
         from oocore.formats.jsonl import JsonArrays, JsonLines
 
         return (JsonArrays if format == "json" else JsonLines).names_in(text_of(first))
-    sample = Sample(text_of(first), _table_options(format, options), repeated(options.column) or tuple(likely))
+    sample = Sample(text_of(first), table_options(format, options), repeated(options.column) or tuple(likely))
     return list(sample.layout(Doubts())[0].names)
 
 

@@ -1,5 +1,6 @@
 """Merging the blocks' vocabularies. Words are sharded by hash, so no task holds every distinct word."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -9,7 +10,7 @@ import numpy as np
 
 from oocore.cluster.session import Session
 from oocore.cluster.worker_state import stop_if_closed
-from oocore.convert.blocks import Block, shard_ranges
+from oocore.convert.blocks import Block, Places, shard_ranges
 from oocore.errors import OocoreError
 from oocore.formats.word_lists import are_stop_words, warn_that_none_match
 from oocore.store import spill
@@ -18,6 +19,7 @@ from oocore.store.location import Location
 from oocore.store.strings import TEXT, Strings
 from oocore.store.writing import Description, Draft
 from oocore_kernels.arrays import Array
+from oocore_kernels.events import digit_counts
 from oocore_kernels.scan.tokens import COUNT, DOCUMENTS, FIRST, LAST
 from oocore_kernels.scan.word_table import Words, WordTable
 
@@ -35,7 +37,7 @@ class Selection:
     given: Location | None  # a file of the only words to keep, in their order
 
 
-class _Shard(NamedTuple):
+class Shard(NamedTuple):
     """A range of hash buckets."""
 
     files: Location
@@ -48,12 +50,18 @@ class _Shard(NamedTuple):
 class Merged(NamedTuple):
     arrays: dict[str, Description]  # of the vocabulary
     tokens: Array  # that each block keeps
-    mappings: list[list[tuple[Location, int, int]]]  # for each block, where its words' ids lie, in order of bucket
+    mappings: list[Places]  # for each block
 
 
-def merge_vocabularies(session: Session, draft: Draft, blocks: list[Block], selection: Selection) -> Merged:
+Rank = Callable[[Draft, Selection, list[Shard]], dict[str, Description]]
+
+
+def merge_vocabularies(
+    session: Session, draft: Draft, blocks: list[Block], selection: Selection, rank: Rank | None = None
+) -> Merged:
+    """`rank` stands in for `rank_words`."""
     shards = [
-        _Shard(draft.scratch / f"shard-{number}", [block.within(*buckets) for block in blocks])
+        Shard(draft.scratch / f"shard-{number}", [block.within(*buckets) for block in blocks])
         for number, buckets in enumerate(shard_ranges(blocks, session.threads(), _SHARD_WORDS))
     ]
     sizes = np.array([[block.size for block in shard.blocks] for shard in shards], np.int64)
@@ -64,7 +72,7 @@ def merge_vocabularies(session: Session, draft: Draft, blocks: list[Block], sele
     if selection.stop_words and greatest and not stopped:
         warn_that_none_match(selection.stop_words)
     bare = [shard._replace(blocks=[]) for shard in shards]
-    arrays = session.start(partial(rank_words, draft, selection, bare))()
+    arrays = session.start(partial(rank or rank_words, draft, selection, bare))()
     tokens = np.sum(session.map(assign_ids, shards), axis=0)
     if not tokens.sum():
         raise OocoreError(_why_empty(selection, greatest))
@@ -95,7 +103,7 @@ def _given_words(selection: Selection) -> tuple[Words, WordTable, Array]:
     return words, table, np.unique(table.add(words), return_index=True)[1]
 
 
-def merge_words(selection: Selection, shard: _Shard) -> tuple[int, bool]:
+def merge_words(selection: Selection, shard: Shard) -> tuple[int, bool]:
     """Total the shard's words, and set aside those to keep. Returns the greatest count, and if any is a stop word."""
     table, numbers, tokens, first_document = WordTable(), [], [], 0
     room = sum(block.size for block in shard.blocks)
@@ -148,6 +156,11 @@ def by_count(words: Words, counts: Array) -> Array:
     return order
 
 
+def by_name(words: Words) -> Array:
+    """The order in which whole numbers come first, and the other names follow in code point order."""
+    return by_count(words, -digit_counts(words))
+
+
 def _settle_ties(words: Words, order: Array, tied: Array) -> None:
     """Sort, in place, the runs whose counts and first eight bytes are equal."""
     places = np.arange(len(order))
@@ -165,10 +178,9 @@ def _settle_ties(words: Words, order: Array, tied: Array) -> None:
             tied = (np.diff(prefixes[within]) == 0) & (np.diff(groups) == 0)
 
 
-def rank_words(draft: Draft, selection: Selection, shards: list[_Shard]) -> dict[str, Description]:
+def rank_words(draft: Draft, selection: Selection, shards: list[Shard]) -> dict[str, Description]:
     """Write the vocabulary, and for each shard the ids of the words that it kept."""
-    words = Words.from_bytes(b"".join(shard.file("words").read() for shard in shards))
-    cuts = np.cumsum([0] + [shard.file("counts").size() // 8 for shard in shards])
+    words = kept_words(shards)
 
     def gathered(kind: str) -> Array:
         return np.concatenate([spill.get(shard.file(kind), np.int64) for shard in shards])
@@ -183,13 +195,8 @@ def rank_words(draft: Draft, selection: Selection, shards: list[_Shard]) -> dict
             raise OocoreError(f"The vocabulary has over {MOST_WORDS:,} words. Raise --min-count, or set --max-vocab.")
         ids = np.full(words.size, -1, np.int32)
         ids[order] = np.arange(len(order))
-    for shard, (start, stop) in zip(shards, pairwise(cuts), strict=True):
-        spill.put(shard.file("ranks"), ids[start:stop])
-    arrays = {
-        "words": draft.array("words", order.shape, TEXT).fill(
-            lambda start, stop: _packed(words.take(order[start:stop]))
-        )
-    }
+    put_ranks(shards, ids)
+    arrays = {"words": write_words(draft, "words", words, order)}
     for name, kind in [("word_counts", "counts"), ("document_counts", "documents")]:
         totals = np.zeros(len(order) + 1, np.int64)  # The last takes the words that were cut.
         totals[ids] = gathered(kind)
@@ -197,11 +204,26 @@ def rank_words(draft: Draft, selection: Selection, shards: list[_Shard]) -> dict
     return arrays
 
 
-def _packed(words: Words) -> Strings:
+def kept_words(shards: list[Shard]) -> Words:
+    return Words.from_bytes(b"".join(shard.file("words").read() for shard in shards))
+
+
+def put_ranks(shards: list[Shard], ids: Array) -> None:
+    """Set aside the id of each of the kept words."""
+    cuts = np.cumsum([0] + [shard.file("counts").size() // 8 for shard in shards])
+    for shard, (start, stop) in zip(shards, pairwise(cuts), strict=True):
+        spill.put(shard.file("ranks"), ids[start:stop])
+
+
+def write_words(draft: Draft, name: str, words: Words, order: Array) -> Description:
+    return draft.array(name, order.shape, TEXT).fill(lambda start, stop: packed(words.take(order[start:stop])))
+
+
+def packed(words: Words) -> Strings:
     return Strings(words.data, words.offsets[1:])
 
 
-def assign_ids(shard: _Shard) -> Array:
+def assign_ids(shard: Shard) -> Array:
     """Set aside the id of each block's words in this shard, or -1. Returns the tokens that each block keeps of them."""
     ids = np.append(spill.get(shard.file("ranks"), np.int32), np.int32(-1))[spill.get(shard.file("places"), np.int32)]
     spill.put(shard.file("ids"), ids)

@@ -11,6 +11,9 @@ from oocore.store.metadata import Metadata
 from oocore.store.root import Store
 
 _FIRST_TOKENS, _MOST_NAMES = 8, 8
+_ROLES = ("source", "target", "weight", "source_type", "target_type", "group", "item", "order")
+"""These are the columns of edges and of events."""
+_SETTINGS = ("gap", "time_unit", "length", "walks", "p", "q", "metapath", "seed")
 
 
 def decisions(store: Store) -> str:
@@ -25,6 +28,8 @@ def decisions(store: Store) -> str:
         said.append(f"quoting {origin['quoting']}")
     said += [f"column {excerpt(name)}" for name in origin.get("columns", ())]
     said += [f"id column {excerpt(origin['id_column'])}"] if origin.get("id_column") else []
+    said += [f"{role.replace('_', ' ')} {excerpt(origin[role])}" for role in _ROLES if role in origin]
+    said += [f"{name.replace('_', ' ')} {origin[name]}" for name in _SETTINGS if origin.get(name) is not None]
     said += [f"kept {excerpt(name)} ({kind})" for name, kind in Metadata.of(store).types.items()]
     said += ["kept the text"] if Metadata.of(store).has_text else []
     return ", ".join(said)

@@ -14,7 +14,7 @@ from oocore.errors import excerpt, warn
 from oocore.store.strings import Strings
 from oocore_kernels.arrays import Array
 
-_MISSING = "^(|NA|N/A|n/a|NaN|nan|NaT|NULL|null|None|\\\\N)$"
+MISSING = "^(|NA|N/A|n/a|NaN|nan|NaT|NULL|null|None|\\\\N)$"
 """These are missing values only in a column whose other values are all numbers or dates."""
 _DAY = r"\d{4}-\d\d-\d\d"
 _ZONE = r"(Z|[+-]\d\d(:?\d\d)?)"
@@ -48,9 +48,9 @@ class Evidence:
 
     @classmethod
     def of(cls, cells: Strings, date_format: str | None) -> "Evidence":
-        text = _as_arrow(cells)
-        typed = text.filter(pc.invert(pc.match_substring_regex(text, _MISSING)))
-        found, dated = cls(len(text), len(text) - len(typed)), _in_iso(typed, date_format)
+        text = as_arrow(cells)
+        typed = text.filter(pc.invert(pc.match_substring_regex(text, MISSING)))
+        found, dated = cls(len(text), len(text) - len(typed)), in_iso(typed, date_format)
         for kind, pattern in _PATTERNS.items():
             filled = dated if kind in _DATES else typed
             fits = pc.match_substring_regex(filled, f"^({pattern})$")
@@ -83,13 +83,13 @@ class Evidence:
         return "text"
 
 
-def _as_arrow(cells: Strings) -> Any:
+def as_arrow(cells: Strings) -> Any:
     offsets = np.append(0, cells.ends - np.arange(1, len(cells) + 1))
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(np.delete(cells.data, cells.ends - 1))]
     return pc.ascii_trim_whitespace(pa.Array.from_buffers(pa.large_string(), len(cells), buffers))
 
 
-def _in_iso(text: Any, date_format: str | None) -> Any:
+def in_iso(text: Any, date_format: str | None) -> Any:
     """Rewrite the values that have the format. Arrow's own `strptime` would take February 30 for a day in March."""
     if date_format is None:
         return text
@@ -135,8 +135,8 @@ def stored_values(cells: Strings, kind: str, date_format: str | None) -> Array |
     """The values of a column whose type is settled. A missing one is NaN, or the integer that stands for NaT."""
     if kind == "text":
         return cells
-    text = _in_iso(_as_arrow(cells), date_format if kind in _DATES else None)
-    filled = pc.invert(pc.match_substring_regex(text, _MISSING))
+    text = in_iso(as_arrow(cells), date_format if kind in _DATES else None)
+    filled = pc.invert(pc.match_substring_regex(text, MISSING))
     parsed = np.from_dlpack(_parsed(text.filter(filled), kind))
     values = np.full(len(cells), np.nan if kind == "number" else np.iinfo(parsed.dtype.name).min, parsed.dtype)
     values[np.from_dlpack(filled.cast(pa.uint8())).view(bool)] = parsed

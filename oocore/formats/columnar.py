@@ -17,14 +17,14 @@ FEWEST_BYTES = 2**12
 _TEXT = pa.large_string()
 
 
-def _literal(text: str) -> Any:
+def literal(text: str) -> Any:
     """Arrow's own way from a Python value would import pandas, which takes half a second."""
     data = text.encode()
     offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
     return pa.Array.from_buffers(_TEXT, 1, [None, offsets, pa.py_buffer(data)])[0]
 
 
-_NOTHING, _SPACE, _NUL = map(_literal, ["", " ", "\0"])
+_NOTHING, _SPACE, _NUL = map(literal, ["", " ", "\0"])
 
 
 def _is_list(kind: Any) -> bool:
@@ -45,7 +45,7 @@ def column_at(table: Any, path: Sequence[str]) -> Any:
     return column
 
 
-def _as_text(column: Any) -> Any:
+def as_text(column: Any) -> Any:
     """Strings without nulls, for the types that Arrow spells as Python does. Others raise an `ArrowException`."""
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if kind not in (pa.string(), _TEXT, pa.string_view(), pa.binary(), pa.null()) and not pa.types.is_integer(kind):
@@ -62,7 +62,7 @@ def _contents(text: Any) -> tuple[bytes, Array]:
     return data[offsets[0] : offsets[-1]].to_pybytes() if len(text) else b"", offsets[1:] - offsets[0]
 
 
-def _strings(text: Any) -> Strings:
+def as_strings(text: Any) -> Strings:
     data, ends = _contents(pc.binary_join_element_wise(text, _NOTHING, _NUL))
     return Strings(np.frombuffer(data, np.uint8), ends)
 
@@ -73,7 +73,7 @@ def _numbers(column: Any) -> Array:
 
 def _token_lists(column: Any, ids: Strings | None, cells: list[Strings]) -> TokenLists:
     lists = column.cast(pa.large_list(column.type.value_type))
-    tokens, rows = _as_text(lists.flatten()), pc.list_parent_indices(lists)
+    tokens, rows = as_text(lists.flatten()), pc.list_parent_indices(lists)
     if len(rows) != len(tokens):
         raise pa.ArrowInvalid("A null list has elements.")
     filled = pc.not_equal(tokens, _NOTHING)
@@ -83,7 +83,7 @@ def _token_lists(column: Any, ids: Strings | None, cells: list[Strings]) -> Toke
     return TokenLists(data, np.cumsum(np.bincount(_numbers(rows.filter(filled)), minlength=len(lists))), ids, cells)
 
 
-def _in_one_piece(array: Any) -> Any:
+def in_one_piece(array: Any) -> Any:
     if not isinstance(array, pa.ChunkedArray):
         return array
     return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
@@ -93,21 +93,21 @@ def whole_batch(arrays: Sequence[Any], columns: Columns) -> Batch | None:
     """From a column for each of the names. It is None if the values must be looked at one by one."""
     if columns.one_by_one or not len(arrays[0]):
         return None
-    arrays = list(map(_in_one_piece, arrays))
+    arrays = list(map(in_one_piece, arrays))
     fields = arrays[: len(columns.text)]
     try:
         ids = None if columns.id is None else _ids(arrays[-1])
         cells = list(map(_cells, arrays[len(fields) : len(fields) + len(columns.kept)]))
         if len(fields) == 1 and _is_list(fields[0].type):
             return _token_lists(fields[0], ids, cells)
-        return Texts(*_contents(pc.binary_join_element_wise(*map(_as_text, fields), _NOTHING, _SPACE)), ids, cells)
+        return Texts(*_contents(pc.binary_join_element_wise(*map(as_text, fields), _NOTHING, _SPACE)), ids, cells)
     except pa.ArrowException:
         return None
 
 
 def _ids(column: Any) -> Strings:
     with suppress(pa.ArrowException):
-        return _strings(_as_text(column))
+        return as_strings(as_text(column))
     return Strings.of([as_id(_python_id(value)) for value in column])
 
 
@@ -117,7 +117,7 @@ def _cells(column: Any) -> Strings:
     with suppress(pa.ArrowException):
         if pa.types.is_timestamp(kind):  # Without its zone, a time is in UTC.
             column = column.cast(pa.timestamp(kind.unit))
-        return _strings(_as_text(column if pa.types.is_binary(kind) else column.cast(_TEXT)))
+        return as_strings(as_text(column if pa.types.is_binary(kind) else column.cast(_TEXT)))
     return Strings.of([as_cell(_python_id(value)) for value in column])
 
 
@@ -145,7 +145,7 @@ def batches(arrays: Sequence[Any], columns: Columns, place: Callable[[int], str]
         yield batch
         return
     count = len(columns.text)
-    cells = [_cells(_in_one_piece(array)).tolist() for array in arrays[count : count + len(columns.kept)]]
+    cells = [_cells(in_one_piece(array)).tolist() for array in arrays[count : count + len(columns.kept)]]
     ids = [] if columns.id is None else [_ids(arrays[-1]).tolist()]
     for row, values in enumerate(zip(*arrays[:count], *cells, *ids, strict=True)):
         try:

@@ -6,12 +6,14 @@ from functools import partial
 from itertools import chain, pairwise
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from oocore.errors import OocoreError
+from oocore.errors import OocoreError, excerpt
 from oocore.formats import columnar, framing
+from oocore.formats.cells import Cells, lines_of, text_column
 from oocore.formats.doubts import Doubt, Doubts
 from oocore.formats.framing import NO_SEPARATOR, Frame
 from oocore.formats.headings import filled
@@ -20,6 +22,8 @@ from oocore.formats.records import BadRecordError, Batch, Columns, Record, find_
 from oocore.formats.sources import Source
 from oocore.formats.text import LINES, MOST_RECORD_BYTES, Text
 from oocore.store.writing import Mapper
+from oocore_kernels.arrays import Array
+from oocore_kernels.scan import fields
 
 
 class Rows(NamedTuple):
@@ -53,7 +57,7 @@ class Delimited:
         cls, first: Source, columns: Columns, text_of: Callable[[Source], Text], options: TableOptions, doubts: Doubts
     ) -> Self:
         layout, rows = Sample(text_of(first), options, columns.names).layout(doubts)
-        if not columns.text and layout.names:
+        if columns.has_text and not columns.text and layout.names:
             whole = [row for row in rows if fits(row, layout.names)]
             sample = {name: [row[at] for row in whole if at < len(row)] for at, name in enumerate(layout.names)}
             columns = columns._replace(text=(guess_column(sample, columns.id, first.name),))
@@ -92,18 +96,46 @@ class Delimited:
         return [Rows(text, layout, number == 0) for number, text in enumerate(ranges)]
 
     def read(self, span: Rows, doubts: Doubts) -> Iterator[Batch | Record]:
-        layout = span.layout or self._layout(span.text, doubts)
-        text = span.text if span.layout else _body(span.text, layout)
-        for offset, frame in self._frames(text, layout, doubts):
-            if not layout.names:
-                if frame.data.strip():
-                    raise text.error(offset, "the file starts with too many blank lines. Pass --skip-rows.")
-                continue
+        for layout, text, offset, frame in self._framed(span, doubts):
             places = self._places(layout, text.source)
             if batch := self._by_arrow(frame, layout, places):
                 yield batch
             else:
                 yield from self._row_by_row(frame, layout, places, text, offset)
+
+    def cells(self, span: Rows, doubts: Doubts) -> Iterator[Cells]:
+        for layout, text, offset, frame in self._framed(span, doubts):
+            places, dialect = self._places(layout, text.source), layout.dialect
+            distinct, widths = sorted(set(places)), (filled(layout.names), len(layout.names))
+            rules = fields.Rules(ord(dialect.separator), dialect.quoting != "off", *widths, self._comment_marks())
+            split, found = fields.split_fields(frame.data, frame.ends, rules, distinct)
+            if found.bad >= 0:
+                raise text.error(offset + found.bad, self._row_fault(frame.data[found.bad :], found.fields, layout))
+            for doubt, at, times in [
+                (Doubt.PADDED, found.padded, 1),
+                (Doubt.COMMENTED_EDGES, found.first_lookalike, found.lookalikes),
+                (Doubt.ATTRIBUTES, found.attributes, 1),
+            ]:
+                if at >= 0:
+                    doubts.note(doubt, partial(text.place, offset + at), times=times)
+            columns = dict(zip(distinct, map(text_column, split.data, split.offsets), strict=True))
+            yield Cells([columns[place] for place in places], lines_of(text, offset + split.starts))
+
+    def _comment_marks(self) -> Array:
+        return np.zeros(256, np.uint8)
+
+    def _row_fault(self, data: bytes, count: int, layout: Layout) -> str:
+        row, found = excerpt(data[:100].splitlines()[0]), f"{count} field{'s' * (count != 1)}"
+        return f"{row} has {found}, where {len(layout.names)} were expected. Mend or remove the row."
+
+    def _framed(self, span: Rows, doubts: Doubts) -> Iterator[tuple[Layout, Text, int, Frame]]:
+        layout = span.layout or self._layout(span.text, doubts)
+        text = span.text if span.layout else _body(span.text, layout)
+        for offset, frame in self._frames(text, layout, doubts):
+            if layout.names:
+                yield layout, text, offset, frame
+            elif frame.data.strip():
+                raise text.error(offset, "the file starts with too many blank lines. Pass --skip-rows.")
 
     def _places(self, layout: Layout, source: Source) -> list[int]:
         try:

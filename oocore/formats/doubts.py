@@ -11,6 +11,10 @@ Place = str | Callable[[], str]
 """A line's number is costly to find, so that may be left until it is needed."""
 
 
+def named(place: Place) -> str:
+    return place if isinstance(place, str) else place()
+
+
 class Doubt(Enum):
     STRAY_RETURNS = (
         "{place}: a carriage return (CR) inside a line was taken for a space, {times} in all. "
@@ -50,6 +54,23 @@ class Doubt(Enum):
         "{place}: the items of lists were taken for words, but many have spaces, such as {example}. "
         "If they are texts, give each as a document, or join them into one string."
     )
+    PADDED = "{place}: the spaces around values were removed. To keep them, put the values in quotation marks."
+    COMMENTED_EDGES = (
+        "{place}: a line that looks like an edge was passed over as a comment, {times} in all. "
+        "If ids start with such marks, pass --comments none."
+    )
+    ATTRIBUTES = (
+        "{place}: the attributes in braces were not read. To keep weights, give oocore.convert_edges the NetworkX "
+        "graph, or write it with write_weighted_edgelist."
+    )
+    EDGE_AS_HEADING = "{place}: the first row, {example}, was taken for the header. Pass --no-header or --header."
+    HEADING_AS_EDGE = (
+        "{place}: the first row, {example}, was taken for an edge, but it may name the columns. "
+        "Pass --header or --no-header."
+    )
+    NO_GROUP_OR_ITEM = "{place}: a row without a group or without an item was left out, {times} in all."
+    NO_TIME = "{place}: a row without a time was put last in its group, {times} in all."
+    UNUSED_WEIGHTS = "{place}: the edges have no weights. Pass --weight {example} to use that column, or --weight none."
 
 
 class Found(NamedTuple):
@@ -77,7 +98,7 @@ class Doubts:
     def message(self, doubt: Doubt) -> str:
         times, place, example = self.found[doubt]
         shown = "once" if times == 1 else f"{times:,} times"
-        return doubt.value.format(place=place if isinstance(place, str) else place(), example=example, times=shown)
+        return doubt.value.format(place=named(place), example=example, times=shown)
 
     def warn(self) -> None:
         for doubt in self.found:

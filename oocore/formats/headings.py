@@ -13,6 +13,7 @@ USUAL_NAMES = TEXT_NAMES | {
     *("id", "index", "key", "name", "title", "label", "category", "class", "date", "time", "url", "author", "user"),
     *("review", "comment", "message", "tweet", "abstract", "summary", "description", "article", "question", "doc"),
 }
+NO_VALUES = ("na", "n/a", "nan", "null", "none", "-", "?")
 _MOST_TITLE_ROWS = 30
 _MOST_WORDS_IN_A_NAME = 3
 _FIGURE = re.compile(r"\s*[-+]?[\d.][\d.,:/ TZe+-]*%?\s*")
@@ -87,5 +88,5 @@ def _sign(name: str, values: Sequence[str]) -> Verdict:
     if name and _shape(name) in shapes:
         return Verdict.RECORD
     # A missing value above a column of numbers says nothing.
-    is_name = name and loosely(name) not in ("na", "n/a", "nan", "null", "none", "-", "?")
+    is_name = name and loosely(name) not in NO_VALUES
     return Verdict.HEADING if is_name and shapes == {"0"} else Verdict.UNCLEAR

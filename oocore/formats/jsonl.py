@@ -16,6 +16,7 @@ import pyarrow.json
 
 from oocore.errors import OocoreError
 from oocore.formats import columnar
+from oocore.formats.cells import Cells, lines_of, spelled
 from oocore.formats.doubts import Doubts
 from oocore.formats.headings import USUAL_NAMES
 from oocore.formats.json_arrays import DECODER, Fraction, WholeNumber, items
@@ -31,9 +32,11 @@ from oocore.formats.records import (
 )
 from oocore.formats.sources import Source
 from oocore.formats.text import LINES, Piece, Text
+from oocore_kernels.arrays import Array
 
 _SAMPLE = 200
 _LINES_FOR_TYPES = 20
+_RECORDS_AT_ONCE = 2**13
 
 
 @dataclass(frozen=True)
@@ -69,11 +72,32 @@ class JsonLines:
             else:
                 yield from self._line_by_line(text, piece)
 
+    def cells(self, text: Text, doubts: Doubts) -> Iterator[Cells]:
+        for piece in text.pieces(LINES, doubts):
+            if found := self._arrays(piece.data):
+                yield Cells(found[0], lines_of(text, piece.offset + found[1]))
+            else:
+                lines = (line for line in piece.lines() if not line.data.isspace())
+                yield self._cells_of(text, [(line.offset, _parsed_line(text, line)) for line in lines])
+
+    def _cells_of(self, text: Text, records: list[tuple[int, Any]]) -> Cells:
+        for offset, value in records:
+            if not isinstance(value, dict):
+                raise text.error(offset, "this is not a JSON object.")
+        place = lines_of(text, np.array([offset for offset, _ in records]))
+        values = ([_field(value, name, True) for _, value in records] for name in self.columns.names)
+        return Cells([spelled(column, place) for column in values], place)
+
     def _by_arrow(self, data: bytes) -> Batch | None:
-        """Return None unless each line is plainly one sound record. Arrow's errors would not say which is not."""
-        if len(data) < columnar.FEWEST_BYTES or not self.columns.text or self.columns.one_by_one:
-            return None
-        starts = _object_starts(data)
+        found = self._arrays(data) if self.columns.text and not self.columns.one_by_one else None
+        return found and columnar.whole_batch(found[0], self.columns)
+
+    def _arrays(self, data: bytes) -> tuple[list[Any], Array] | None:
+        """The columns and the lines' offsets; or None unless each line is plainly one sound record.
+
+        Arrow's errors would not say which is not.
+        """
+        starts = _object_starts(data) if len(data) >= columnar.FEWEST_BYTES else None
         if starts is None:
             return None
         try:
@@ -93,7 +117,7 @@ class JsonLines:
                     _field(_parse(line), name)
         except (pa.ArrowException, ValueError):
             return None
-        return columnar.whole_batch(arrays, self.columns)
+        return arrays, starts
 
     def _line_by_line(self, text: Text, piece: Piece) -> Iterator[Record]:
         for offset, line in piece.lines():
@@ -128,11 +152,17 @@ class JsonArrays(JsonLines):
     def read(self, text: Text, doubts: Doubts) -> Iterator[Batch | Record]:
         return (self._record(value, text, offset) for offset, value in items(text))
 
+    def cells(self, text: Text, doubts: Doubts) -> Iterator[Cells]:
+        records = items(text)
+        while some := list(islice(records, _RECORDS_AT_ONCE)):
+            yield self._cells_of(text, some)
+
 
 def _choose_columns(values: Iterable[Any], columns: Columns, file: str) -> Columns:
     sample: dict[str, list[Any]] = defaultdict(list)
     records = list(values)
-    if len(records) == 1 and isinstance(records[0], dict) and not columns.text and _is_no_record(records[0]):
+    is_guessing = columns.has_text and not columns.text
+    if len(records) == 1 and isinstance(records[0], dict) and is_guessing and _is_no_record(records[0]):
         hint = "Load it in Python, and give its texts to oocore.convert_documents. If it is one record, pass --column."
         raise OocoreError(f"{file} is one JSON object, which seems to hold all the documents. {hint}")
     for value in records:
@@ -145,7 +175,7 @@ def _choose_columns(values: Iterable[Any], columns: Columns, file: str) -> Colum
     def spelling(name: str) -> str:
         return name if name.split(".")[0] in sample else names[find_column(name, names, file)]
 
-    chosen = tuple(map(spelling, columns.text)) or (guess_column(sample, columns.id, file),)
+    chosen = (guess_column(sample, columns.id, file),) if is_guessing else tuple(map(spelling, columns.text))
     kept, objects = tuple(map(spelling, columns.kept)), [value for value in records if isinstance(value, dict)]
     for name in kept:
         find_column(name, list(dict.fromkeys(path for value in objects for path in _paths(value))), file)
@@ -178,6 +208,13 @@ def _parse(line: bytes) -> Any:
         raise BadRecordError(f"it is not JSON ({error.msg}: column {error.colno})") from None
     except RecursionError:
         raise BadRecordError("its JSON is nested too deeply") from None
+
+
+def _parsed_line(text: Text, line: Piece) -> Any:
+    try:
+        return _parse(line.data)
+    except BadRecordError as fault:
+        raise text.error(line.offset, f"{fault}.") from None
 
 
 def _optional(columns: Columns) -> set[str]:

@@ -65,23 +65,28 @@ def fits(row: list[str], names: list[str]) -> bool:
     return max(len(row), 1) >= headings.filled(names) and not any(row[len(names) :])
 
 
+def first_lines(text: Text) -> tuple[Piece, bool]:
+    """The lines that start in a file's first MiB, and whether the file is no longer than that."""
+    pieces: list[Piece] = []
+    for piece in text.with_returns(True).pieces(LINES, keep_returns=True):
+        if sum(len(each.data) for each in pieces) > _SAMPLE_BYTES:
+            break
+        pieces.append(piece)
+    data = b"".join(piece.data for piece in pieces)
+    # The sample must not depend on how the file happens to come in pieces.
+    end = re.compile(rb"\r\n|\r|\n").search(data, _SAMPLE_BYTES)
+    sample = Piece(pieces[0].offset if pieces else 0, data[: end.end()] if end else data)
+    if 0 in sample.data:
+        text.decode(sample)
+    return sample, len(data) <= _SAMPLE_BYTES
+
+
 class Sample:
     """The first lines of a file."""
 
     def __init__(self, text: Text, options: TableOptions, wanted: Collection[str]) -> None:
         self._text, self._options, self._wanted = text, options, wanted
-        pieces: list[Piece] = []
-        for piece in text.with_returns(True).pieces(LINES, keep_returns=True):
-            if sum(len(each.data) for each in pieces) > _SAMPLE_BYTES:
-                break
-            pieces.append(piece)
-        data = b"".join(piece.data for piece in pieces)
-        # The sample must not depend on how the file happens to come in pieces.
-        end = re.compile(rb"\r\n|\r|\n").search(data, _SAMPLE_BYTES)
-        self._offset, self._data = pieces[0].offset if pieces else 0, data[: end.end()] if end else data
-        self._is_whole = len(data) <= _SAMPLE_BYTES
-        if 0 in self._data:
-            text.decode(Piece(self._offset, self._data))
+        (self._offset, self._data), self._is_whole = first_lines(text)
 
     def layout(self, doubts: Doubts, likely: Layout | None = None) -> tuple[Layout, list[list[str]]]:
         """The layout, and the first records. `likely` is that of an earlier file."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow.parquet as pq
 
 from oocore.errors import OocoreError, excerpt
 from oocore.formats import columnar
+from oocore.formats.cells import Cells
 from oocore.formats.datasets import partition_values
 from oocore.formats.doubts import Doubt, Doubts
 from oocore.formats.records import Batch, Columns, Record, find_column, guess_column, loosely
@@ -65,7 +67,7 @@ class Parquet:
     def of(cls, first: Source, columns: Columns) -> Self:
         with opened_parquet(first) as file:
             fields = list(_fields(file.schema_arrow))
-            if not columns.text:
+            if columns.has_text and not columns.text:
                 own = [
                     (path, kind) for path, kind in fields if not path[0].startswith(("__index_level", "__null_dask"))
                 ]
@@ -97,6 +99,13 @@ class Parquet:
         return spans
 
     def read(self, span: RowGroups, doubts: Doubts) -> Iterator[Batch | Record]:
+        for arrays, place in self._arrays(span, doubts):
+            yield from columnar.batches(arrays, self.columns, place)
+
+    def cells(self, span: RowGroups, doubts: Doubts) -> Iterator[Cells]:
+        return starmap(Cells, self._arrays(span, doubts))
+
+    def _arrays(self, span: RowGroups, doubts: Doubts) -> Iterator[tuple[list[Any], Callable[[int], str]]]:
         with opened_parquet(span.source) as file:
             wanted = [self._locate(name, file, span.source, doubts) for name in self.columns.names]
             stored = sorted({".".join(path) for path in wanted if isinstance(path, tuple)})
@@ -109,7 +118,7 @@ class Parquet:
                         columnar.column_at(batch, path) if isinstance(path, tuple) else pa.repeat(path, batch.num_rows)
                         for path in wanted
                     ]
-                    yield from columnar.batches(arrays, self.columns, _namer(span.source, row))
+                    yield arrays, _namer(span.source, row)
                     row += batch.num_rows
 
     def _locate(self, name: str, file: Any, source: Source, doubts: Doubts) -> tuple[str, ...] | str | None:

@@ -73,6 +73,8 @@ class Columns(NamedTuple):
     """The file gives these kept columns as strings, so that they are not taken for numbers."""
     keeps_text: bool = False
     date_format: str | None = None
+    has_text: bool = True
+    """Edges and events have none, so that no column is guessed to be it."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -188,7 +190,7 @@ def find_column(name: str, present: Sequence[str], file: str) -> int:
     places = places or [place for place, other in enumerate(present) if loosely(other) == loosely(name)]
     if len(places) != 1:
         count = "several columns" if places else "no column"
-        raise OocoreError(f"{file} has {count} named {name!r}. Its columns: {_listed(present)}.")
+        raise OocoreError(f"{file} has {count} named {name!r}. Its columns: {listed(present)}.")
     return places[0]
 
 
@@ -201,7 +203,7 @@ def guess_column(sample: Mapping[str, Sequence[Any]], id_column: str | None, fil
     for candidates in (names if len(sample) == 1 else [], named, prose if not named else []):
         if len(candidates) == 1:
             return candidates[0]
-    raise OocoreError(f"{file}: say with --column which of its columns hold the text: {_listed(list(sample))}.")
+    raise OocoreError(f"{file}: say with --column which of its columns hold the text: {listed(list(sample))}.")
 
 
 def _mean_words(values: Sequence[Any]) -> float:
@@ -210,5 +212,5 @@ def _mean_words(values: Sequence[Any]) -> float:
     return sum(sizes) / max(len(sizes), 1)
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     return ", ".join(map(excerpt, names[:30])) + ", ..." * (len(names) > 30)

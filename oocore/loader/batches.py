@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from oocore.errors import OocoreError
 from oocore.options import LoaderOptions
 from oocore_kernels.arrays import Array
 from oocore_kernels.batching import draw_negatives, pad, skipgram_pairs
+
+if TYPE_CHECKING:  # It imports Zarr, which a worker process may not need.
+    from oocore.loader.neighbors import Sampler
 
 
 class Padded(NamedTuple):
@@ -46,7 +49,9 @@ class Order(NamedTuple):
     epoch: int
     number: int
     documents: Array
-    rows: tuple[Array, Array, Array | None] | None  # indptr, indices and data; None for the items of a sequence
+    rows: (
+        tuple[Array, Array, Array | None] | None
+    )  # indptr, indices and data; None for seeds, and for the items of a sequence
 
 
 class Failed(NamedTuple):
@@ -64,14 +69,17 @@ class Maker:
     batch_fn: Callable[[Any, Any], Any] | None
     sequence: Any
     draws: tuple[Array, Array] | None  # for skip-gram: subsampling thresholds and an alias table
+    sampler: "Sampler | None" = None
 
     def __call__(self, order: Order) -> Any:
-        if order.rows is not None and self.batch_fn is None:
-            return self._built(order, *order.rows)
-        assert self.batch_fn
+        sampled = self.sampler and self.sampler(
+            order.documents, int(self._seed(order, 1).generate_state(1, np.uint64)[0])
+        )
+        if self.batch_fn is None:
+            return sampled or self._built(order, *order.rows or ())
         try:
             items = getattr(self.sequence, "iloc", self.sequence)  # pandas would look up labels.
-            batch = (
+            batch = sampled or (
                 [items[number] for number in order.documents.tolist()]
                 if order.rows is None
                 else self._built(order, *order.rows)

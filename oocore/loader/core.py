@@ -9,15 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from oocore.corpus.core import Corpus, open_corpus
+from oocore.corpus.core import Corpus
 from oocore.corpus.partitions import plan_partitions
 from oocore.errors import OocoreError, OptionError
+from oocore.graph.core import Graph
 from oocore.loader import workers
 from oocore.loader.batches import Failed, Maker, Order
+from oocore.loader.neighbors import Sampler, checked_fanout
 from oocore.loader.planning import Buffer, Planner
-from oocore.options import LoaderOptions, LoaderWork, checked, takes, values
+from oocore.options import LoaderOptions, LoaderWork, PathLike, checked, takes, values
 from oocore.pipelines import paired, pipelined
 from oocore.store.corpus import check_offsets, read_entries
+from oocore.store.location import Location
+from oocore.store.root import open_store
 from oocore_kernels.arrays import Array
 from oocore_kernels.batching import gather
 from oocore_kernels.word2vec import alias_table, keep_thresholds
@@ -27,7 +31,7 @@ _Loaded = tuple[Array, Array, Array, Array | None]
 
 
 class Loader:
-    """NumPy batches from a corpus of any size, or from any sequence through a `batch_fn`.
+    """NumPy batches from a corpus of any size, from a graph, or from any sequence through a `batch_fn`.
 
     Each `for` loop over it is one epoch. `batch_fn(batch, rng)` runs in the workers and `post_fn(batch)` in the loop.
     """
@@ -35,23 +39,25 @@ class Loader:
     @takes(LoaderWork)
     def __init__(self, corpus: Any, **options: Any) -> None:
         self._options = chosen = checked(LoaderWork, options)
-        source = open_corpus(corpus) if isinstance(corpus, str | os.PathLike) else corpus
+        source = _opened(corpus) if isinstance(corpus, str | os.PathLike) else corpus
         self._corpus = source if isinstance(source, Corpus) else None
         _check_together(chosen, source)
-        chosen.shard = _shard(chosen.shard)
-        subset, edges, draws = _subset(chosen.subset, len(source)), np.array([0, len(source)]), None
+        chosen.shard, chosen.fanout = _shard(chosen.shard), checked_fanout(chosen.fanout)
+        subset, edges, draws = _subset(chosen.subset, source), np.array([0, len(source)]), None
         if self._corpus is not None:
             edges = np.array(
                 [0, *(part.stop_document for part in plan_partitions(source._store, chosen.partition_size, 2**16))]
             )
             if chosen.kind == "skipgram":
-                draws = keep_thresholds(source.word_counts, chosen.sample), alias_table(source.word_counts**0.75)
+                draws = keep_thresholds(counts := self._corpus.word_counts, chosen.sample), alias_table(counts**0.75)
         edges = edges if subset is None else np.unique(np.searchsorted(subset, edges))
         plain = LoaderOptions(**values(chosen, LoaderOptions))
         self._planner = Planner(plain, edges, subset, lambda run: _lengths(self._offsets(run), run))
-        self._maker = Maker(plain, chosen.batch_fn, source if self._corpus is None else None, draws)
+        sampler = Sampler(source._store, chosen) if isinstance(source, Graph) else None
+        is_stored = isinstance(source, Corpus | Graph)
+        self._maker = Maker(plain, chosen.batch_fn, None if is_stored else source, draws, sampler)
         content = (
-            getattr(self._corpus, "fingerprint", len(source)),
+            source.fingerprint if is_stored else len(source),
             subset is not None and hashlib.sha256(subset.data).hexdigest(),
         )
         self._identity = {name: str(value) for name, value in (vars(plain) | {"documents": content}).items()}
@@ -67,6 +73,8 @@ class Loader:
         if self._begun:  # The last loop was left early.
             self.set_epoch(self._epoch + 1)
         self._begun, options = True, self._options
+        if self._maker.sampler and options.client is None:
+            self._maker.sampler.load()
         with ExitStack() as stack:
 
             def made(orders: Iterator[Order]) -> Iterator[Any]:
@@ -163,6 +171,11 @@ class Loader:
         return wanted, (np.concatenate(starts)[buffer.order], sizes[buffer.order], np.concatenate(indices), counts)
 
 
+def _opened(path: PathLike) -> Corpus | Graph:
+    location = Location.of(path)
+    return Graph(location) if open_store(location, "corpus", "graph").format == "graph" else Corpus(location)
+
+
 def _lengths(offsets: Array, run: Array) -> Array:
     lengths: Array = np.diff(offsets)[run - run[0]]
     return lengths
@@ -175,14 +188,15 @@ def _rows(content: _Loaded, some: slice) -> tuple[Array, Array, Array | None]:
     return indptr, gather(indices, starts[some], indptr), None if data is None else gather(data, starts[some], indptr)
 
 
-def _subset(numbers: Any, size: int) -> Array | None:
+def _subset(numbers: Any, source: Any) -> Array | None:
     if numbers is None:
         return None
-    subset = np.asarray(numbers)
+    subset, size, noun = np.asarray(numbers), len(source), "node" if isinstance(source, Graph) else "document"
+    subset = np.flatnonzero(subset) if subset.dtype == bool and subset.shape == (size,) else subset
     if subset.ndim != 1 or subset.dtype.kind not in "iu" or not len(subset) or subset.min() < 0 or subset.max() >= size:
-        raise OptionError(f"subset must list document numbers from 0 to {size - 1:,}.")
+        raise OptionError(f"subset must list {noun} numbers from 0 to {size - 1:,}, or be a mask of some.")
     if len(distinct := np.unique(subset)) < len(subset):
-        raise OptionError("subset repeats a document, but each comes once an epoch.")
+        raise OptionError(f"subset repeats a {noun}, but each comes once an epoch.")
     return distinct.astype(np.int64)
 
 
@@ -195,9 +209,13 @@ def _check_together(options: LoaderWork, source: Any) -> None:
         raise OptionError("batch_fn and post_fn must be functions.")
     if options.kind == "skipgram" and not (isinstance(source, Corpus) and source.kind == "tokens"):
         raise OptionError("Skip-gram pairs need a text corpus.")
+    if (options.kind == "neighbors") != isinstance(source, Graph):
+        raise OptionError('A graph needs kind="neighbors", and that needs a graph.')
+    if options.kind != "neighbors" and not (options.features is None and options.labels is None):
+        raise OptionError('features and labels are for kind="neighbors".')
     if not isinstance(source, Corpus):
-        if not (options.batch_fn and hasattr(source, "__getitem__")):
-            raise OptionError("Loader takes a corpus, or a sequence with a batch_fn.")
+        if not (isinstance(source, Graph) or (options.batch_fn and hasattr(source, "__getitem__"))):
+            raise OptionError("Loader takes a corpus, a graph, or a sequence with a batch_fn.")
         if options.max_tokens or options.max_length or options.group_by_length:
             raise OptionError("max_tokens, max_length and group_by_length need a corpus.")
 

@@ -68,6 +68,8 @@ def _on_cluster(maker: Maker, orders: Iterable[Order], options: LoaderWork) -> I
     from oocore.cluster.session import Shared
 
     with connect(Work(client=options.client)) as session:
+        if maker.sampler:
+            session.check_visible(maker.sampler.location)
         shared = Shared(maker)
 
         def wait(result: Callable[..., Any]) -> Any:

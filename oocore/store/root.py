@@ -15,7 +15,7 @@ from oocore.store.writing import Description
 def versions() -> dict[str, int]:
     """The newest version of each format."""
     models = {name: kind.version for name, kind in KINDS.items()}
-    return {"corpus": 2, "checkpoint": 2, "documents": 1, "table": 1} | models
+    return {"corpus": 2, "graph": 1, "checkpoint": 2, "documents": 1, "table": 1} | models
 
 
 def _version_to_write(format: str, details: dict[str, Any]) -> int:

@@ -13,7 +13,7 @@ from oocore.store.root import Store, open_store
 
 
 def verify(path: PathLike, *, storage_options: Mapping[str, Any] | None = None) -> list[str]:
-    """Read every chunk of a corpus or model. Returns a line for each fault, so none if the store is sound."""
+    """Read every chunk of a corpus, graph or model. Returns a line for each fault, so none if the store is sound."""
     return faults(open_store(Location.of(path, storage_options)))
 
 

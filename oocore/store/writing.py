@@ -159,6 +159,10 @@ class Draft(NamedTuple):
     def write(self, arrays: Mapping[str, Array | StoredArray]) -> dict[str, Description]:
         return {name: self._copy(name, values) for name, values in arrays.items()}
 
+    def read_row(self, name: str, row: int) -> Any:
+        """A value of an array that is written, for a message."""
+        return np.asarray(zarr.open_array(zarr_store(self.store / name, read_only=True), mode="r")[row : row + 1])[0]
+
     def array_like(self, name: str, source: StoredArray) -> ArrayWriter:
         """An array with the same chunks, so that a copy has the same digest."""
         row_values = _STRING_VALUES if source.dtype == TEXT else math.prod(source.shape[1:])

@@ -1,6 +1,6 @@
 """Lists of words as bytes, and a hash table that numbers them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -36,6 +36,14 @@ class Words(NamedTuple):
     @classmethod
     def from_strings(cls, words: Iterable[str]) -> Self:
         return cls.from_bytes("\0".join([*words, ""]).encode())
+
+    @classmethod
+    def joined(cls, parts: Sequence["Words"]) -> Self:
+        starts = np.cumsum([0, *(len(part.data) for part in parts)])
+        ends = [part.offsets[1:] + (start - part.offsets[0]) for part, start in zip(parts, starts, strict=False)]
+        return cls(
+            np.concatenate([*(part.data for part in parts), np.zeros(SLACK, np.uint8)]), np.concatenate([[0], *ends])
+        )
 
     @property
     def size(self) -> int:

@@ -1,0 +1,94 @@
+"""A graph on disk."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse
+
+from oocore.options import PathLike, Walking, takes
+from oocore.pages import notebook_view
+from oocore.store.graph import read_adjacency
+from oocore.store.location import Location
+from oocore.store.root import open_store
+from oocore.store.verify import faults
+from oocore_kernels.arrays import Array
+
+if TYPE_CHECKING:
+    from oocore.corpus.core import Corpus
+
+
+def open_graph(path: PathLike, *, storage_options: Mapping[str, Any] | None = None) -> "Graph":
+    """A graph that was converted earlier. Its arrays stay on disk."""
+    return Graph(Location.of(path, storage_options))
+
+
+class Graph:
+    """Nodes and their edges, read from their store on demand. Made by `open_graph` and `convert_edges`.
+
+    A node's row is its place in `nodes`. An undirected edge counts once in `n_edges`, and is in both its nodes' rows.
+    """
+
+    def __init__(self, location: Location) -> None:
+        self._store = open_store(location, "graph")
+        attributes = self._store.attributes
+        self.path, self.n_nodes = location.url, len(self._store.arrays["nodes"])
+        self.n_edges: int = attributes["edges"]
+        self.directed: bool = attributes["directed"]
+        self.weighted = "data" in self._store.arrays
+        self.self_loops: int = attributes["self_loops"]
+        self.repeats: int = attributes["repeats"]
+        self.fingerprint: str = attributes["fingerprint"]
+
+    def __repr__(self) -> str:
+        return f"<Graph {self._store.location}: {self._size}>"
+
+    @property
+    def _size(self) -> str:
+        kind = f"{'' if self.directed else 'un'}directed{' weighted' * self.weighted}"
+        return f"{self.n_nodes:,} nodes, {self.n_edges:,} {kind} edges"
+
+    def _repr_html_(self) -> str:
+        first = " ".join(self._store.arrays["nodes"].read(0, min(12, self.n_nodes)).tolist())
+        return notebook_view(f"Graph {self._store.location}", {"size": self._size, "first nodes": first})
+
+    def __len__(self) -> int:
+        return self.n_nodes
+
+    @cached_property
+    def nodes(self) -> list[str]:
+        """Each row's id, as it was typed."""
+        return list(self._store.arrays["nodes"].read_whole().tolist())
+
+    @cached_property
+    def node_types(self) -> list[str | None] | None:
+        """Each node's type, if the input had types."""
+        if "node_types" not in self._store.arrays:
+            return None
+        names = [*self._store.arrays["type_names"].read_whole().tolist(), None]
+        return [names[number] for number in self._store.arrays["node_types"].read_whole().tolist()]
+
+    @cached_property
+    def degrees(self) -> Array:
+        """Each node's number of neighbours. In a directed graph, those are the ones that its edges lead to."""
+        return np.diff(self._store.arrays["indptr"].read_whole())
+
+    def to_scipy(self) -> Any:
+        """All of it in memory, as a CSR matrix whose row i has the weights of the edges from node i, or ones."""
+        arrays = self._store.arrays
+        indptr, indices = (np.empty(arrays[name].shape, arrays[name].dtype) for name in ("indptr", "indices"))
+        read_adjacency(self._store, indptr, indices)
+        weights = arrays["data"].read_whole() if self.weighted else np.ones(len(indices))
+        return scipy.sparse.csr_matrix((weights, indices, indptr), (self.n_nodes, self.n_nodes))
+
+    @takes(Walking)
+    def walk(self, output: PathLike, **options: Any) -> "Corpus":
+        """Write a corpus of random walks, whose words are the nodes. The options are those of `oocore walk`."""
+        from oocore.convert.walks import walks_of
+
+        return walks_of(self._store, output, options)
+
+    def verify(self) -> list[str]:
+        """Read every chunk. Returns a line for each fault, so none if the graph is sound."""
+        return faults(self._store)
