@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, SupportsInt
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from oocore.errors import OocoreError, excerpt
 from oocore.formats import columnar
@@ -34,6 +33,8 @@ class Cells(NamedTuple):
     def text(self, column: int) -> Any:
         """A column as large strings, in which a missing value is empty. A whole float is spelled as an integer."""
         values = decoded(self.columns[column])
+        if values.type == pa.large_string() and not values.null_count:
+            return values
         with suppress(pa.ArrowException):
             return columnar.as_text(values.cast(pa.int64()) if pa.types.is_floating(values.type) else values)
         self.converted(values, lambda some: some.to_pylist(), "is not UTF-8, or is out of range")
@@ -41,7 +42,10 @@ class Cells(NamedTuple):
 
     def words(self, column: int) -> Words:
         text = self.text(column)
-        if (words := Words.from_bytes(columnar.as_strings(text).data)).size != len(text):
+        words = Words.from_offsets(text.buffers()[2] or b"", _offsets(text))
+        if words.data.max(initial=0) > 127:
+            self.converted(text, lambda some: some.validate(full=True), "is not UTF-8")
+        if np.count_nonzero(words.data) + words.size < len(words.data):
             raise self.error(["\0" in name for name in text.to_pylist()].index(True), "an id has a NUL character.")
         if len(words.data) > MOST_WORD_BYTES and (sizes := np.diff(words.offsets) - 1).max() > MOST_WORD_BYTES:
             raise self.error(sizes.argmax(), "an id is longer than the limit of 1 MiB.")
@@ -87,6 +91,10 @@ def text_column(data: Array | bytes, offsets: Array) -> Any:
     return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
 
 
+def _offsets(text: Any) -> Array:
+    return np.frombuffer(text.buffers()[1], np.int64, len(text) + 1, 8 * text.offset)
+
+
 def spelled(values: Iterable[Any], place: Callable[[int], Place]) -> Any:
     """Python's values as a column of text."""
     texts = []
@@ -108,7 +116,7 @@ def as_mask(booleans: Any) -> Array:
 def is_filled(column: Any) -> Array:
     """Whether each value is there. An empty text and a NaN are not."""
     if column.type == pa.large_string() and not column.null_count:
-        return np.from_dlpack(pc.binary_length(column)) > 0
+        return np.diff(_offsets(column)) > 0
     return ~as_mask(column.is_null(nan_is_null=True))
 
 

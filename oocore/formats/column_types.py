@@ -48,7 +48,7 @@ class Evidence:
 
     @classmethod
     def of(cls, cells: Strings, date_format: str | None) -> "Evidence":
-        text = as_arrow(cells)
+        text = _as_arrow(cells)
         typed = text.filter(pc.invert(pc.match_substring_regex(text, MISSING)))
         found, dated = cls(len(text), len(text) - len(typed)), in_iso(typed, date_format)
         for kind, pattern in _PATTERNS.items():
@@ -83,7 +83,7 @@ class Evidence:
         return "text"
 
 
-def as_arrow(cells: Strings) -> Any:
+def _as_arrow(cells: Strings) -> Any:
     offsets = np.append(0, cells.ends - np.arange(1, len(cells) + 1))
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(np.delete(cells.data, cells.ends - 1))]
     return pc.ascii_trim_whitespace(pa.Array.from_buffers(pa.large_string(), len(cells), buffers))
@@ -135,7 +135,7 @@ def stored_values(cells: Strings, kind: str, date_format: str | None) -> Array |
     """The values of a column whose type is settled. A missing one is NaN, or the integer that stands for NaT."""
     if kind == "text":
         return cells
-    text = in_iso(as_arrow(cells), date_format if kind in _DATES else None)
+    text = in_iso(_as_arrow(cells), date_format if kind in _DATES else None)
     filled = pc.invert(pc.match_substring_regex(text, MISSING))
     parsed = np.from_dlpack(_parsed(text.filter(filled), kind))
     values = np.full(len(cells), np.nan if kind == "number" else np.iinfo(parsed.dtype.name).min, parsed.dtype)

@@ -17,14 +17,14 @@ FEWEST_BYTES = 2**12
 _TEXT = pa.large_string()
 
 
-def literal(text: str) -> Any:
+def _literal(text: str) -> Any:
     """Arrow's own way from a Python value would import pandas, which takes half a second."""
     data = text.encode()
     offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
     return pa.Array.from_buffers(_TEXT, 1, [None, offsets, pa.py_buffer(data)])[0]
 
 
-_NOTHING, _SPACE, _NUL = map(literal, ["", " ", "\0"])
+_NOTHING, _SPACE, _NUL = map(_literal, ["", " ", "\0"])
 
 
 def _is_list(kind: Any) -> bool:
@@ -62,7 +62,7 @@ def _contents(text: Any) -> tuple[bytes, Array]:
     return data[offsets[0] : offsets[-1]].to_pybytes() if len(text) else b"", offsets[1:] - offsets[0]
 
 
-def as_strings(text: Any) -> Strings:
+def _strings(text: Any) -> Strings:
     data, ends = _contents(pc.binary_join_element_wise(text, _NOTHING, _NUL))
     return Strings(np.frombuffer(data, np.uint8), ends)
 
@@ -107,7 +107,7 @@ def whole_batch(arrays: Sequence[Any], columns: Columns) -> Batch | None:
 
 def _ids(column: Any) -> Strings:
     with suppress(pa.ArrowException):
-        return as_strings(as_text(column))
+        return _strings(as_text(column))
     return Strings.of([as_id(_python_id(value)) for value in column])
 
 
@@ -117,7 +117,7 @@ def _cells(column: Any) -> Strings:
     with suppress(pa.ArrowException):
         if pa.types.is_timestamp(kind):  # Without its zone, a time is in UTC.
             column = column.cast(pa.timestamp(kind.unit))
-        return as_strings(as_text(column if pa.types.is_binary(kind) else column.cast(_TEXT)))
+        return _strings(as_text(column if pa.types.is_binary(kind) else column.cast(_TEXT)))
     return Strings.of([as_cell(_python_id(value)) for value in column])
 
 

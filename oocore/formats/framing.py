@@ -62,7 +62,8 @@ def outline(dialect: Dialect, text: Text) -> list[Outline]:
     outlines = [Outline(None, False), Outline(None, True)]
     for piece in replace(text, errors="strict").pieces(LINES, keep_returns=True):
         for start, (first_end, in_quotes) in enumerate(outlines):
-            if in_quotes is not None:
+            # Without a quotation mark, only the first record's end could be news.
+            if in_quotes is not None and (b'"' in piece.data or (first_end is None and not in_quotes)):
                 _, ends, findings = dialect.frame(piece.data, in_quotes=in_quotes)
                 first_end = piece.offset + int(ends[0]) if first_end is None and len(ends) else first_end
                 outlines[start] = Outline(first_end, None if findings.bad_quote >= 0 else findings.ends_in_quotes)

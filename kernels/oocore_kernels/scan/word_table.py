@@ -10,7 +10,7 @@ from oocore_kernels.arrays import Array
 from oocore_kernels.compiling import inline, kernel
 from oocore_kernels.hashing import random_bits
 from oocore_kernels.pointers import Pointer, advance, pointer, prefetch, stack_array
-from oocore_kernels.scan.bits import SLACK, copy_word, eight_bytes
+from oocore_kernels.scan.bits import SLACK, bytes_equal, copy_word, count_bits, eight_bytes, lowest_bit
 
 _INLINE = 12
 """A word of up to this many bytes lies in its slot, so that finding it costs one cache miss."""
@@ -18,7 +18,7 @@ _LONG = uint64(0xFFFFFFFF)
 """Marks a slot that holds a longer word's hash. No UTF-8 has these bytes."""
 _HALF = uint64(32)
 _MASKS = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)
-_BATCH = 64
+_BATCH, _SPANS_AT_ONCE = 64, 2**15
 _KEY_WORDS = 3 * _BATCH
 
 
@@ -31,7 +31,19 @@ class Words(NamedTuple):
     @classmethod
     def from_bytes(cls, data: bytes | Array) -> Self:
         text = np.concatenate([np.frombuffer(data, np.uint8), np.zeros(SLACK, np.uint8)])
-        return cls(text, np.concatenate([[0], np.flatnonzero(text[:-SLACK] == 0) + 1]))
+        words = cls(text, np.zeros(len(text) - SLACK - np.count_nonzero(text) + 1, np.int64))
+        _find_ends(words)
+        return words
+
+    @classmethod
+    def from_offsets(cls, data: bytes | Array, offsets: Array) -> Self:
+        """From words that have no NULs between them."""
+        text = np.concatenate([np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]], np.zeros(SLACK, np.uint8)])
+        offsets = offsets - offsets[0]
+        words = cls(np.zeros(len(text) + len(offsets), np.uint8), offsets + np.arange(len(offsets)))
+        _take(text, offsets[:-1], words)
+        words.text[words.offsets[1:] - 1] = words.text[words.offsets[-1] :] = 0
+        return words
 
     @classmethod
     def from_strings(cls, words: Iterable[str]) -> Self:
@@ -109,7 +121,9 @@ class WordTable:
 
     def add(self, words: Words) -> Array:
         ids = np.empty(words.size, np.int32)
-        self.number(words.text, words.spans(), ids)
+        for first in range(0, words.size, _SPANS_AT_ONCE):
+            some = Words(words.text, words.offsets[first : first + _SPANS_AT_ONCE + 1])
+            self.number(words.text, some.spans(), ids[first:])
         return ids
 
     def find(self, words: Words) -> Array:
@@ -210,6 +224,16 @@ def _rehash(old: Array, new: Array) -> None:
             while new[place, 1]:
                 place = (place + 1) & (len(new) - 1)
             new[place, 0], new[place, 1] = old[index, 0], old[index, 1]
+
+
+@kernel
+def _find_ends(words: Words) -> None:
+    found, ends = 0, advance(pointer(words.offsets), 1)
+    for group in range(0, len(words.text) - SLACK, 64):
+        zeros = bytes_equal(pointer(words.text), group, 0)
+        for _ in range(min(count_bits(zeros), len(words.offsets) - 1 - found)):
+            ends[found], found = group + lowest_bit(zeros) + 1, found + 1
+            zeros &= zeros - 1
 
 
 @kernel
