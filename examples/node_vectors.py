@@ -3,6 +3,7 @@
 import tempfile
 
 import numpy as np
+import scipy.sparse
 from scipy.special import expit
 
 import oocore
@@ -10,15 +11,10 @@ import oocore
 rng = np.random.default_rng(0)
 community = np.arange(300) % 5
 edges = np.triu(rng.random((300, 300)) < np.where(community[:, None] == community, 0.15, 0.008), 1)
-neighbours = [np.flatnonzero(row) for row in edges | edges.T]
-
-
-def walk(node):
-    return [node := rng.choice(neighbours[node]) for _ in range(20)]
-
 
 with tempfile.TemporaryDirectory() as folder:
-    corpus = oocore.convert_documents((walk(node % 300) for node in range(3000)), f"{folder}/walks.zarr", min_count=1)
+    graph = oocore.convert_edges(scipy.sparse.csr_array(edges), f"{folder}/graph.zarr")
+    corpus = graph.walk(f"{folder}/walks.zarr", length=20)
     inputs, outputs = rng.normal(0, 0.1, (2, corpus.n_words, 16))
     for batch in oocore.Loader(corpus, kind="skipgram", batch_size=8, window=3, negative=3, shuffle=True, threads=1):
         targets = np.column_stack([batch.contexts, batch.negatives])

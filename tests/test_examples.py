@@ -36,7 +36,8 @@ def examples(release):
     """Runs today's example, and the release's too wherever the two differ. Returns what each one prints."""
 
     def run(name, *arguments):
-        scripts = {path.read_text(): path for path in (root / "examples" / f"{name}.py" for root in (release, ROOT))}
+        paths = (root / "examples" / f"{name}.py" for root in (release, ROOT))
+        scripts = {path.read_text(): path for path in paths if path.exists()}
         return [output(sys.executable, script, *arguments) for script in scripts.values()]
 
     return run
@@ -46,6 +47,7 @@ def examples(release):
     "name",
     [
         "classifier",
+        "graphsage",
         "node_vectors",
         pytest.param("pytorch_classifier", marks=pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")),
     ],

@@ -8,14 +8,14 @@ import scipy.sparse
 from oocore.convert.edge_scanning import scan_named, scan_numbered
 from oocore.convert.edge_sorting import Reading, Run, Written, write_edges
 from oocore.convert.nodes import number_nodes, write_given_nodes
-from oocore.convert.rows import Files, Rows, columns_of, scanned
+from oocore.convert.rows import Files, Rows, scanned
 from oocore.errors import OocoreError, warn
-from oocore.formats import adjacency, edge_lists, frames
+from oocore.formats import adjacency, frames
 from oocore.formats.adjacency import Adjacency
 from oocore.formats.doubts import Doubts
-from oocore.formats.edge_columns import choose_columns, stated_columns
-from oocore.formats.edge_lists import EdgeList, Syntax
-from oocore.formats.layouts import Layout, TableOptions
+from oocore.formats.edge_columns import choose_columns
+from oocore.formats.edge_layouts import Syntax
+from oocore.formats.edge_lists import EdgeList
 from oocore.formats.sources import unchanged
 from oocore.graph.core import Graph
 from oocore.options import EdgeLists, PathLike, checked, repeated, takes
@@ -71,51 +71,22 @@ def _open(inputs: Any, options: EdgeLists, new: NewStore, target: Location, doub
         known, parts = opener(inputs, options)
         return _Input(Rows(parts=([part] for part in parts)), adjacency=known)
     if frames.is_frame(inputs):
+        inputs = frames.with_index(inputs)
         columns = choose_columns(options, frames.column_names(inputs), [], "The frame", doubts)
         return _Input(Rows(parts=frames.frame_parts(inputs, columns)), columns)
     files = Files.of(inputs, options, new, target)
     with unchanged([files.first]):
         if files.is_text:
-            return _open_text(files, options, doubts)
+            table = EdgeList.open(files.sources, files.format, files.text_of, options, doubts)
+            return _Input(Rows(files, table), table.columns.names)
         if files.format != "mm":
             columns = choose_columns(options, files.column_names(), [], files.first.name, doubts)
             return _Input(Rows(files, files.table(columns)), columns)
         if len(files.sources) > 1:
             raise OocoreError(f"{files.first.name} is Matrix Market, so it must be the only input.")
         known, layout = adjacency.open_matrix_market(files.text_of(files.first), options)
-    table = _edge_list(files, layout, tuple(layout.names), Syntax(" ", None, False, "off", 0, "%", ()), False)
-    return _Input(Rows(files, table), adjacency=known)
-
-
-def _open_text(files: Files, options: EdgeLists, doubts: Doubts) -> _Input:
-    syntax = Syntax(
-        edge_lists.checked_edge_separator(options.separator),
-        {"csv": ",", "tsv": "\t"}.get(files.format),
-        options.header,
-        options.quoting,
-        options.skip_rows or 0,
-        edge_lists.checked_comments(options.comments),
-        tuple(stated_columns(options)),
-    )
-    # A file of comments alone says nothing of the columns.
-    for source in files.sources:
-        layout, edges, is_named = edge_lists.find_layout(files.text_of(source), syntax, doubts)
-        if edges:
-            break
-    else:
-        raise _no_edges(files.first.name)
-    columns = choose_columns(options, layout.names, edge_lists.numeric_columns(layout, edges), source.name, doubts)
-    table = _edge_list(files._replace(sources=[source]), layout, columns, syntax, is_named)
-    return _Input(Rows(files, table), columns)
-
-
-def _edge_list(files: Files, layout: Layout, columns: tuple[str, ...], syntax: Syntax, is_named: bool) -> EdgeList:
-    options = TableOptions(syntax.separator, False, is_named, syntax.quoting, syntax.skip_rows)
-    return EdgeList(columns_of(columns), files.text_of, options, files.first, layout, syntax)
-
-
-def _no_edges(name: str) -> OocoreError:
-    return OocoreError(f"{name} has no edges. If its ids start with # or %, pass --comments none.")
+    syntax = Syntax(" ", None, False, "off", 0, "%", ())
+    return _Input(Rows(files, EdgeList.laid_out(files.first, layout, layout.names, files.text_of, syntax)), (), known)
 
 
 def _check_count(count: int, rows: Rows, known: Adjacency | None) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from oocore.convert.assembly import write_blocks
 from oocore.convert.event_sorting import ROWS_AT_ONCE, Events, Run, set_events_aside, sorted_blocks
 from oocore.convert.parts import table_options
-from oocore.convert.rows import Files, Rows, columns_of, scanned
+from oocore.convert.rows import Files, Rows, scanned
 from oocore.convert.vocabulary import Selection
 from oocore.corpus.core import Corpus
 from oocore.errors import OocoreError, OptionError
@@ -18,7 +18,7 @@ from oocore.formats import frames
 from oocore.formats.cells import Cells, is_filled
 from oocore.formats.delimited import Delimited
 from oocore.formats.doubts import Doubt, Doubts
-from oocore.formats.records import find_column
+from oocore.formats.records import Columns, find_column
 from oocore.formats.sources import unchanged
 from oocore.formats.times import Clock, Gap, last_time
 from oocore.options import EventLogs, PathLike, checked, takes
@@ -58,7 +58,9 @@ def convert_events(inputs: Any, output: PathLike, **options: Any) -> Corpus:
             for scan in scans:
                 found.absorb(scan)
             if not found.runs:
-                raise OocoreError(f"The input has no row with both a {names[0]!r} and an {names[1]!r}.")
+                raise OocoreError(
+                    f"The input has no row with both a value of {names[0]!r} and a value of {names[1]!r}."
+                )
             found.doubts.warn()
             unit = found.clock.unit(chosen.time_unit, bool(gap and gap.is_time))
             pause = gap.in_unit(unit, found.clock) if gap else None
@@ -86,7 +88,7 @@ def _columns(options: EventLogs) -> list[str]:
 
 def _open(inputs: Any, names: list[str], options: EventLogs, new: NewStore, target: Location, doubts: Doubts) -> Rows:
     if frames.is_frame(inputs):
-        present = frames.column_names(inputs)
+        present = frames.column_names(inputs := frames.with_index(inputs))
         return Rows(
             parts=frames.frame_parts(inputs, [present[find_column(name, present, "The frame")] for name in names])
         )
@@ -97,8 +99,10 @@ def _open(inputs: Any, names: list[str], options: EventLogs, new: NewStore, targ
         if not files.is_text:
             return Rows(files, files.table(names))
         table = Delimited.of(
-            files.first, columns_of(names), files.text_of, table_options(files.format, options), doubts
+            files.first, Columns.without_text(names), files.text_of, table_options(files.format, options), doubts
         )
+    if found := doubts.found.pop(Doubt.HEADING, None):
+        doubts.note(Doubt.EVENT_AS_HEADING, found.place, found.example)
     return Rows(files._replace(format="tsv" if table.layout.dialect.separator == "\t" else "csv"), table)
 
 

@@ -19,7 +19,7 @@ from oocore.formats import datasets
 from oocore.formats.cells import Cells
 from oocore.formats.detection import detect_format
 from oocore.formats.doubts import Doubts
-from oocore.formats.edge_lists import MATRIX_MARKET
+from oocore.formats.edge_layouts import MATRIX_MARKET
 from oocore.formats.jsonl import JsonArrays, JsonLines
 from oocore.formats.listing import find_sources
 from oocore.formats.parquet import Parquet
@@ -72,12 +72,10 @@ class Files(NamedTuple):
     def table(self, names: Sequence[str]) -> Any:
         """For Parquet and JSON."""
         if self.format == "parquet":
-            return Parquet.of(self.first, columns_of(names))
-        return (JsonArrays if self.format == "json" else JsonLines).of(self.first, columns_of(names), self.text_of)
-
-
-def columns_of(names: Sequence[str]) -> Columns:
-    return Columns((), None, False, kept=tuple(names), has_text=False)
+            return Parquet.of(self.first, Columns.without_text(names))
+        return (JsonArrays if self.format == "json" else JsonLines).of(
+            self.first, Columns.without_text(names), self.text_of
+        )
 
 
 def _format_of(first: Source, text_of: Callable[[Source], Text]) -> str:

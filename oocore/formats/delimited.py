@@ -115,11 +115,18 @@ class Delimited:
                 (Doubt.PADDED, found.padded, 1),
                 (Doubt.COMMENTED_EDGES, found.first_lookalike, found.lookalikes),
                 (Doubt.ATTRIBUTES, found.attributes, 1),
+                (Doubt.REPEATED_HEADING, self._find_heading(frame.data, layout), 1),
             ]:
                 if at >= 0:
                     doubts.note(doubt, partial(text.place, offset + at), times=times)
             columns = dict(zip(distinct, map(text_column, split.data, split.offsets), strict=True))
             yield Cells([columns[place] for place in places], lines_of(text, offset + split.starts))
+
+    def _find_heading(self, data: bytes, layout: Layout) -> int:
+        """The offset of a line that spells the header again, or -1."""
+        heading = layout.dialect.separator.join(layout.names).encode()
+        at = data.find(heading) if self.options.header else -1
+        return at if at >= 0 and heading in data[max(at - 1, 0) : at + len(heading) + 1].splitlines() else -1
 
     def _comment_marks(self) -> Array:
         return np.zeros(256, np.uint8)

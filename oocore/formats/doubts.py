@@ -70,6 +70,19 @@ class Doubt(Enum):
     )
     NO_GROUP_OR_ITEM = "{place}: a row without a group or without an item was left out, {times} in all."
     NO_TIME = "{place}: a row without a time was put last in its group, {times} in all."
+    EVENT_AS_HEADING = (
+        "{place}: the first row, {example}, was taken for the header. If it is an event, pass --no-header."
+    )
+    REPEATED_HEADING = "{place}: this row repeats the header, as if files had been joined, but it was read as data."
+    TWIN_IDS = "{place}: {example} and the same number without a fraction are two nodes, because ids stay as typed."
+    TWO_KINDS = (
+        "{place}: the columns seem to hold two kinds of node, but an id that is in both, such as {example}, is one "
+        "node. To keep the kinds apart, give each kind's ids a prefix."
+    )
+    UNUSED_COLUMN = (
+        "{place}: the nodes were taken from the first two columns, and column {example} was not used. "
+        "Say which hold the nodes with --source and --target."
+    )
     UNUSED_WEIGHTS = "{place}: the edges have no weights. Pass --weight {example} to use that column, or --weight none."
 
 

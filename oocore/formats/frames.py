@@ -1,4 +1,4 @@
-"""Data frames as tables of edges or events: those of pandas and Dask, and anything that Arrow can stream."""
+"""Data frames as tables of edges or events: those of pandas and Dask, and Arrow's tables."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,6 +14,13 @@ _ROWS_AT_ONCE = 2**19
 
 def is_frame(value: Any) -> bool:
     return hasattr(value, "columns") and (hasattr(value, "iloc") or hasattr(value, "__arrow_c_stream__"))
+
+
+def with_index(frame: Any) -> Any:
+    """An index that has names counts as columns, as it would in a file."""
+    index = getattr(getattr(frame, "_meta", frame), "index", None)
+    names = set(getattr(index, "names", [None]))
+    return frame if None in names or names & set(frame.columns) else frame.reset_index()
 
 
 def column_names(frame: Any) -> list[str]:
@@ -45,8 +52,11 @@ def _slices(frame: Any, places: Sequence[int], where: str = "") -> Iterator[Slic
 
 
 def _from_pandas(values: Any, part: Slice) -> Any:
+    """Arrow would take a period for its number, and would cut times that follow a date down to dates."""
     with suppress(pa.ArrowException, OverflowError, UnicodeError):
-        return pa.array(values, from_pandas=True)
+        column = pa.array(values, from_pandas=True)
+        if not (pa.types.is_date(column.type) or str(values.dtype).startswith("period")):
+            return column
     return spelled(values, part._place)
 
 

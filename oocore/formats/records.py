@@ -76,6 +76,10 @@ class Columns(NamedTuple):
     has_text: bool = True
     """Edges and events have none, so that no column is guessed to be it."""
 
+    @classmethod
+    def without_text(cls, names: Sequence[str]) -> "Columns":
+        return cls((), None, False, kept=tuple(names), has_text=False)
+
     @property
     def names(self) -> tuple[str, ...]:
         return (*self.text, *self.kept, *([] if self.id is None else [self.id]))

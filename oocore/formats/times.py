@@ -21,9 +21,12 @@ from oocore_kernels.arrays import Array
 NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
 _PAUSES = {"s|secs?|seconds?": 1, "m|mins?|minutes?": 60, "h|hrs?|hours?": 3600, "d|days?": 86400, "w|weeks?": 604800}
 _LAST_INTEGER = np.iinfo(np.int64).max
-_EARLIEST_SECONDS, _MOST_SECONDS = 10**8, 10**11
-"""Unix times lie between these, from 1973 to beyond 5000. Each finer unit takes the next three digits."""
-_COMPACT_DATES = [(1900_01_01 * scale, 2101_00_00 * scale) for scale in (1, 10**4, 10**6)]
+_MOST_SECONDS = 10**11
+"""Unix times in seconds stay below this until beyond the year 5000. Each finer unit takes the next three digits."""
+_RECENT = {unit: (5 * 10**17 // size, 22 * 10**17 // size) for unit, size in reversed(NANOSECONDS.items())}
+"""In each unit, these are the Unix times from 1985 to 2039."""
+_RECENT_EDGES = np.array(list(_RECENT.values())).ravel()
+_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?")
 _ZONE = r"\d:\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$"
 _RESPELLINGS = [
     (r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", r"\1-\2-\3T\4:\5:\6"),
@@ -58,7 +61,9 @@ class Clock:
 
     kinds: dict[str, Place] = field(default_factory=dict)
     """This has the first `number`, the first `zoned` time and the first `local` one."""
-    extremes: list[tuple[float, Place]] = field(default_factory=list)
+    bands: dict[int, tuple[float, Place]] = field(default_factory=dict)
+    """This has the first number in each band that `_RECENT_EDGES` makes. The odd bands are Unix times."""
+    extremes: tuple[float, ...] = ()
     """These are the least number and the greatest."""
     has_fractions: bool = False
 
@@ -68,11 +73,13 @@ class Clock:
 
     def absorb(self, later: "Clock") -> None:
         self.kinds, self.has_fractions = later.kinds | self.kinds, self.has_fractions or later.has_fractions
-        both = sorted(self.extremes + later.extremes, key=lambda pair: pair[0])
-        self.extremes = both[:1] + both[-1:]
+        both = self.extremes + later.extremes
+        self.bands, self.extremes = later.bands | self.bands, (min(both), max(both)) if both else ()
 
     def read(self, cells: Cells, column: int, date_format: str | None) -> Array:
         values = decoded(cells.columns[column])
+        if pa.types.is_duration(values.type):  # It is as good as a time since 1970.
+            values = values.view(pa.timestamp(values.type.unit))
         is_time = pa.types.is_timestamp(values.type) or pa.types.is_date(values.type)
         values = values if is_time or (is_number(values.type) and not date_format) else cells.text(column)
         if (
@@ -111,12 +118,17 @@ class Clock:
                 values, lambda some: some.cast(pa.timestamp("ns", zone)), "is not from 1678 to 2261"
             )
             return np.from_dlpack(exact.view(pa.int64()))
-        kind = pa.int64() if pa.types.is_integer(values.type) else pa.float64()
+        kind = (
+            pa.int64() if pa.types.is_integer(values.type) or getattr(values.type, "scale", None) == 0 else pa.float64()
+        )
         numbers = np.from_dlpack(cells.converted(values, lambda some: some.cast(kind), "is too large"))
         if len(endless := np.flatnonzero(~np.isfinite(numbers) | (numbers == _LAST_INTEGER))):
             raise cells.error(endless[0], f"{numbers[endless[0]]} is no time.")
-        extremes = [(numbers[row].item(), cells.place(int(row))) for row in (numbers.argmin(), numbers.argmax())]
-        self.absorb(Clock({"number": cells.place(0)}, extremes, kind == pa.float64()))
+        extremes = numbers.min().item(), numbers.max().item()
+        is_one_band = len(set(np.searchsorted(_RECENT_EDGES, extremes))) == 1
+        found = np.unique(np.searchsorted(_RECENT_EDGES, numbers[:1] if is_one_band else numbers), return_index=True)
+        bands = {int(band): (numbers[row].item(), cells.place(int(row))) for band, row in zip(*found, strict=True)}
+        self.absorb(Clock({"number": cells.place(0)}, bands, extremes, kind == pa.float64()))
         return numbers
 
     def _read_text(self, cells: Cells, date_format: str | None) -> Array:
@@ -124,7 +136,7 @@ class Clock:
         text = in_iso(typed, date_format)
         if (times := None if date_format else self._read_plain(text, cells)) is not None:
             return times
-        if not date_format and re.fullmatch(r"[-+]?[\d.]+([eE][-+]?\d+)?", text[0].as_py()):
+        if not date_format and re.fullmatch(r"[-+]?\d*\.?\d*([eE][-+]?\d+)?", text[0].as_py()):
             numbers = cells.converted(
                 text, lambda some: some.cast(pa.float64()), "is no number, unlike those before it"
             )
@@ -151,17 +163,20 @@ class Clock:
             warn(f"{local}: a time without a zone was taken for UTC, beside one with a zone at {zoned}.")
         if not self.extremes or stated != "auto":
             return stated if self.extremes else "ns"
-        (least, low), (most, high) = self.extremes
-        hint = "If they are all in one unit, name it with --time-unit."
-        if least >= _EARLIEST_SECONDS and most > 100 * least and _unit_of(least) != _unit_of(most):
-            units = (
-                f"{least} looks like Unix time in {_unit_of(least)}, but {most} at {named(high)} in {_unit_of(most)}"
-            )
-            raise OocoreError(f"{named(low)}: {units}. {hint}")
-        if is_needed and any(first <= least <= most <= last for first, last in _COMPACT_DATES):
+        # Numbers between the bands of Unix times are rather those of a counter.
+        if len(bands := sorted(set(self.bands) - {0})) > 1 and all(band % 2 for band in bands):
+            (one, here), (other, there) = self.bands[bands[0]], self.bands[bands[-1]]
+            units = f"{one} looks like Unix time in {_unit_of(one)}, but {other} at {named(there)} in {_unit_of(other)}"
+            raise OocoreError(f"{named(here)}: {units}. If they are all in one unit, name it with --time-unit.")
+        if not is_needed:
+            return None
+        (number, place), unit = self.bands[max(self.bands)], _unit_of(max(map(abs, self.extremes)))
+        if all(_COMPACT_DATE.fullmatch(str(extreme)) for extreme in self.extremes):
             hint = "Pass --date-format, as in '%Y%m%d', or --time-unit."
-            raise OocoreError(f"{named(low)}: {least} could be a date or a Unix time. {hint}")
-        return _unit_of(max(most, -least)) if is_needed else None
+            raise OocoreError(f"{named(place)}: {number} could be a date or a Unix time. {hint}")
+        if max(self.bands) % 2 == 0:
+            warn(f"{named(place)}: {number} is no recent Unix time, but was taken to be in {unit}. Pass --time-unit.")
+        return unit
 
 
 def _unit_of(number: float) -> str:
@@ -178,7 +193,7 @@ class Gap(NamedTuple):
         if isinstance(given, timedelta | np.timedelta64):
             given = f"{np.timedelta64(given, 'ns').astype(np.int64)}ns"
         if isinstance(given, Real) and not isinstance(given, bool):
-            given = format(float(given), "f")
+            given = np.format_float_positional(float(given))
         found = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?([a-zA-Z]*)", given.strip()) if isinstance(given, str) else None
         units = NANOSECONDS | {names: seconds * 10**9 for names, seconds in _PAUSES.items()} | {"": 1}
         for names, scale in units.items():

@@ -222,7 +222,7 @@ class Estimator(Conventions, ABC):
         if isinstance(source, Corpus):
             return source
         if not isinstance(documents := texts.listed(source), list):
-            hint = "oocore.convert_documents makes a corpus."
+            hint = f"{'Its walk method' if hasattr(source, 'walk') else 'oocore.convert_documents'} makes a corpus."
             raise InputError(f"Expected a corpus or a list of texts, not {type(source).__name__}. {hint}")
         if model := conversion.get("recipe_from") or conversion.get("vocab_from"):
             model._reader().check(documents)

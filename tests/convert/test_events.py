@@ -91,6 +91,8 @@ def log(*times):
         (["2024-01-01T12:00:00+02:00", "2024-01-01 10:20Z", "2024-01-01 09:59:59.5 UTC"], {"gap": "10m"}, "ca b"),
         (["2024-1-5 9:05", "2024/01/05", "20240105T090600", "2024-01-05t09:04:59"], {"gap": "1h"}, "b dac"),
         (["2024-01-01T00:00:00.000000002", "2024-01-01T00:00:00.000000001"], {}, "ba"),
+        (["2024.01.02", "2024.01.01"], {}, "ba"),
+        ([10**9, 10**11, 10**12], {}, "abc"),
         (["1700-01-01", "2200-01-01"], {"gap": "1w"}, "a b"),
         (["02/01/2024", "01/02/2024", "03/01/2024"], {"date_format": "%d/%m/%Y", "gap": "1d"}, "ac b"),
         ([1700001801, 1700000000, 1700003601], {"gap": "30m"}, "b ac"),
@@ -105,7 +107,7 @@ def test_times_in_any_plain_spelling_order_and_cut(convert_log, times, options, 
     assert " ".join("".join(items) for _, items in convert_log(log(*times), **options)) == expected
 
 
-@pytest.mark.parametrize("times", [[5000, 1], [5000.5, 1], ["2024-01-02", "2024-01-01"]])
+@pytest.mark.parametrize("times", [[10**9 + 5000, 10**9], [10**9 + 5000.5, 10**9], ["2024-01-02", "2024-01-01"]])
 def test_missing_values_are_warned_of(convert_log, tmp_path, times):
     text = log("", times[0], "NULL", times[1]) + f",x,{times[0]}\nu,,{times[0]}\n"
     with pytest.warns(OocoreWarning) as caught:
@@ -115,6 +117,18 @@ def test_missing_values_are_warned_of(convert_log, tmp_path, times):
         "line 2: a row without a time was put last in its group, 2 times in all.",
     ]
     assert oocore.open_corpus(tmp_path / "corpus").skipped_records == 2
+
+
+def test_numbers_that_are_no_recent_times_are_warned_of(convert_log):
+    with pytest.warns(OocoreWarning, match="45292.5 is no recent Unix time, but was taken to be in s"):
+        convert_log(log(45292.5, 45299.1), gap="30m")
+
+
+def test_pandas_own_kinds_of_time_order_and_cut(convert_log):
+    times = pd.to_datetime(["2024-03-01", "2024-01-01", "2024-01-02"])
+    for column in [times.to_period("D"), times - times[1], [times[0].date(), times[1], times[1] + pd.Timedelta("1h")]]:
+        frame = pd.DataFrame({"user": "u", "item": list("abc"), "time": column}).set_index("user")
+        assert convert_log(frame, gap="2d") == [("u", ["b", "c"]), ("u", ["a"])]
 
 
 def test_times_with_and_without_a_zone_are_warned_of(convert_log):
@@ -131,7 +145,8 @@ def test_times_with_and_without_a_zone_are_warned_of(convert_log):
         (log("31/01/2024", "01/31/2024"), {"date_format": "%d/%m/%Y"}, "line 3: .* no time of the format"),
         (log(1, "2024-01-01"), {}, "line 3: '2024-01-01' is no number"),
         (log(1, "inf"), {}, "line 3: inf is no time"),
-        (log(1700000000, 1700000000000), {}, "line 2: .* Unix time in s, but .*line 3 in ms"),
+        (log(1700000000, 1700000000000, 0), {}, "line 2: .* Unix time in s, but .*line 3 in ms"),
+        (log(2024013109, 2024020118), {"gap": "1d"}, "could be a date or a Unix time"),
         (log(20240131, 20240201), {"gap": "1d"}, "could be a date or a Unix time"),
         (log("2024-01-01"), {"gap": "30"}, "--gap needs a unit"),
         *[(log(1), {"gap": gap}, "--gap must be") for gap in ("soon", "1M", "-1h", -1, "")],

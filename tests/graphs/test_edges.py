@@ -47,6 +47,8 @@ PATH = {("1", "2"): 1, ("2", "3"): 1, ("3", "10"): 1}
         ",a,b\n0,1,2\n1,2,3\n2,3,10\n",
         '"from" "to"\n"1" "2"\n"2" "3"\n"3" "10"\n',
         'src,note,dst\n1,"two\nlines, ""quoted""",2\n2,,3\n3,x,10\n',
+        ",0,1\n0,1,2\n1,2,3\n2,3,10\n",
+        '1\t"2"\n2\t3\n3\t"10"\n',
         "1 2 {}\n2 3 {}\n3 10 {}\n",
         "1 2\n2 1\n2 3\n3 2\n3 10\n10 3\n",
         gzip.compress(b"1 2\n2 3\n3 10\n"),
@@ -78,6 +80,15 @@ def test_ids_stay_as_typed_and_numbers_come_first(graph_of):
         ("who,what\nu1,i1\nu2,i1\n", {}, "'who what', was taken for the header", "i1u1 i1u2"),
         ("x y\n" + "".join(f"a {name}\n" for name in "bcdefghijk"), {}, "'x y', was taken for an edge", None),
         ("a b 1,5\nb c 2,5\n", {}, "--separator", None),
+        ("a;b;1,5\nb;c;2,5\n", {"source": 1, "target": 2}, "unclear whether ','", "ab bc"),
+        ("a\tknows\tb\n", {}, "column 3 was not used", "aknows"),
+        ("actor,film\n" + "".join(f"actor_{name},film_x\n" for name in "abcdefghij"), {}, "taken for an edge", None),
+        ("p1 p2 sum\na b 1\n", {"weight": "none"}, "'p1 p2 sum', was taken for the header", "ab"),
+        ("My graph,\nfrom,to\na,b\n", {}, "passed over 'My graph,'", "ab"),
+        ("from,to\na,b\nfrom,to\n", {}, "line 3: this row repeats the header", "ab fromto"),
+        ("from,to\n1,2.0\n2,3.0\n", {}, "'2.0' and the same number", None),
+        ("% bip unweighted\n1 1\n2 1\n", {}, "two kinds of node", "11 12"),
+        ("userId,movieId\n1,2\n2,3\n", {}, "two kinds of node", "12 23"),
     ],
 )
 def test_what_might_be_misread_is_warned_of(graph_of, text, options, warning, expected):
@@ -125,7 +136,8 @@ BANNER = "%%MatrixMarket matrix coordinate real general\n"
         (b"a b\n\xe9 b\n", {}, "line 2: byte 0xe9"),
         ("# nothing\n", {}, "has no edges"),
         ("source,target\n", {}, "has no edges"),
-        ("p,q,r\n1,2,3\n", {}, "say with --source and --target"),
+        ("id,friend,since\n1,2,3\n", {}, "say with --source and --target"),
+        ("caller,callee,start,end\n1,2,3,4\n", {}, "say with --source and --target"),
         ("from,to\n1,2\n", {"weight": "cost"}, "no column named 'cost'"),
         ("from,to\n1,2\n", {"source": "to", "target": "to"}, "the same column"),
         ("a b x y\nb c z y\n", {"type": ["3", "4"]}, "line 1: 'b' has the type 'y' here, and 'z' elsewhere"),
@@ -167,7 +179,13 @@ def test_frames_parquet_matrices_and_networkx_agree(graph_of, tmp_path):
     frame, matrix = nx.to_pandas_edgelist(source), nx.to_scipy_sparse_array(source)
     frame.to_parquet(tmp_path / "edges.parquet")
     mixed = frame.astype({"source": float, "target": "category"})
-    tables = [frame, mixed, pa.table(frame), dask.dataframe.from_pandas(frame, 3), tmp_path / "edges.parquet"]
+    tables = [
+        frame.set_index(["source", "target"]),
+        mixed,
+        pa.table(frame),
+        dask.dataframe.from_pandas(frame, 3),
+        tmp_path / "edges.parquet",
+    ]
     graphs = [graph_of(each, directed=True, weight="weight").fingerprint for each in tables]
     assert {*graphs, graph_of(matrix, directed=True).fingerprint} == {(graph := graph_of(source)).fingerprint}
     assert (graph.to_scipy() != matrix).nnz == 0
@@ -185,9 +203,21 @@ def test_node_types_come_from_columns_or_attributes(graph_of):
 
 def test_several_files_may_each_have_a_header_or_none(graph_of, tmp_path):
     (folder := tmp_path / "parts").mkdir()
-    for name, text in {"0": "# none\n", "1": "from to\n1 2\n", "2": "to,from\n3,2\n", "3": "", "4": "3\t10\n"}.items():
+    for name, text in {
+        "0": "# none\n",
+        "1": "x y\n",
+        "2": "x y\n1 2\n1 2\n",
+        "3": "",
+        "4": "y,x\n3,2\n",
+        "5": "3\t10\n",
+    }.items():
         (folder / name).write_text(text)
-    assert edges(graph_of(folder, directed=True)) == PATH
+    with pytest.warns(OocoreWarning, match="repeats"):
+        assert edges(graph_of(folder, directed=True)) == PATH
+
+
+def test_ids_that_look_like_usual_names_are_still_ids(graph_of):
+    assert graph_of("node1 node2\nnode3 node4\n").n_edges == 2
 
 
 @pytest.fixture

@@ -79,6 +79,14 @@ def test_a_fasttext_model_gives_the_vectors_that_it_gave(folder):
     np.testing.assert_allclose(oocore.load_vectors(folder / "fasttext/model")[["sea", "seas"]], expected, atol=1e-5)
 
 
+def test_a_graph_holds_what_was_written_and_gives_the_walks_that_it_gave(folder, client):
+    graph = oocore.open_graph(folder / "graph/graph")
+    assert (graph.nodes, graph.node_types, graph.n_edges) == (["07", "Ann", "é"], ["paper", "author", "author"], 3)
+    assert graph.to_scipy().toarray().tolist() == [[0, 0.5, 2], [0.5, 0, 0], [2, 0, 1]]
+    walks = graph.walk(folder / "again", length=6, walks=3, p=0.5, client=client)
+    assert walks.fingerprint == oocore.open_corpus(folder / "graph/walks").fingerprint
+
+
 TREE = {"dim": 3, "objective": "hierarchical", "sample": 0}
 WARM = {"topics": 2, "epochs": 7, "warm_start": "on", "alpha": "learn", "stop_words": ["hay"]}
 CUT = {"partition_size": 3, "threads": 1, "device": "cpu"}
