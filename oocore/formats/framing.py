@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oocore.formats.streams import raw_chunks
 from oocore.formats.text import LINES, MOST_RECORD_BYTES, Text
 from oocore.store.writing import Mapper
 from oocore_kernels.arrays import Array
@@ -62,8 +63,7 @@ def outline(dialect: Dialect, text: Text) -> list[Outline]:
     outlines = [Outline(None, False), Outline(None, True)]
     for piece in replace(text, errors="strict").pieces(LINES, keep_returns=True):
         for start, (first_end, in_quotes) in enumerate(outlines):
-            # Without a quotation mark, only the first record's end could be news.
-            if in_quotes is not None and (b'"' in piece.data or (first_end is None and not in_quotes)):
+            if in_quotes is not None:
                 _, ends, findings = dialect.frame(piece.data, in_quotes=in_quotes)
                 first_end = piece.offset + int(ends[0]) if first_end is None and len(ends) else first_end
                 outlines[start] = Outline(first_end, None if findings.bad_quote >= 0 else findings.ends_in_quotes)
@@ -74,15 +74,22 @@ def record_starts(dialect: Dialect, ranges: list[Text], mapper: Mapper) -> list[
     """Offsets at which records start, about one for each range after the first.
 
     Usually the first lines of a range make sense in only one reading. If that is the wrong one, then the file has
-    bad quoting there, which the task before the cut runs into. Otherwise the ranges are read through.
+    bad quoting there, which the task before the cut runs into. Otherwise the ranges are read through,
+    unless the file has no quotation mark at all.
     """
     glances = [replace(text, stop=text.start + min(text.size, _GLANCE_BYTES)) for text in ranges[1:]]
-    sound = [
-        [reading.first_end for reading in both if reading.ends_in_quotes is not None]
-        for both in mapper(partial(outline, dialect), glances)
-    ]
+    seen = list(mapper(partial(outline, dialect), glances))
+    sound = [[reading.first_end for reading in both if reading.ends_in_quotes is not None] for both in seen]
     starts = [ends[0] for ends in sound if len(ends) == 1 and ends[0] is not None]
-    return starts if len(starts) == len(glances) else _followed_starts(mapper(partial(outline, dialect), ranges))
+    if len(starts) == len(glances):
+        return starts
+    if not any(mapper(has_quotes, ranges)):
+        return [outside.first_end for outside, _ in seen if outside.first_end is not None]
+    return _followed_starts(mapper(partial(outline, dialect), ranges))
+
+
+def has_quotes(text: Text) -> bool:
+    return any(b'"' in chunk for chunk in raw_chunks(text.source, text.start, text.start + text.size))
 
 
 def _followed_starts(outlines: Iterable[list[Outline]]) -> list[int]:

@@ -134,6 +134,22 @@ def test_a_seed_gives_one_corpus_on_any_workers(graph_of, tmp_path, client, proc
     assert set(np.bincount(starts, minlength=3000)) == {10}
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_walks_that_are_not_counted_first_differ_only_in_their_words_order(
+    graph_of, tmp_path, client, monkeypatch, weighted
+):
+    source = nx.gnm_random_graph(300, 300, seed=0)
+    nx.set_edge_attributes(source, {edge: sum(edge) % 3 for edge in source.edges if weighted}, "weight")
+    counted = (graph := graph_of(source)).walk(tmp_path / "counted", length=9, client=client)
+    monkeypatch.setattr(walks, "_ALWAYS_COUNTED", 0)
+    monkeypatch.setattr(walks, "_MOST_TOKENS", 5000)
+    direct = graph.walk(tmp_path / "direct", length=9, client=client)
+    assert texts(direct) == texts(counted)
+    assert direct.word_counts.tolist() == direct.to_scipy().sum(axis=0).A1.tolist()
+    assert (np.diff(counted.word_counts) <= 0).all()
+    assert (np.diff([source.degree(int(word), "weight") for word in direct.words]) <= 0).all()
+
+
 def test_the_processes_of_a_host_fill_one_copy_and_leave_no_note(processes, tmp_path):
     from oocore.tables.host_copy import HostCopy
 
