@@ -34,13 +34,16 @@ build/constraints-cuda12.txt: constraints.txt
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py build/demo $(if $(TEXT),"$(TEXT)")
 
+# With two jobs, test-cpu takes about as long as the other two together.
+WITH_CLUSTER = tests/cluster tests/graphs
+
 test: test-cpu test-cuda test-cluster
 
 test-cpu: .venv-dev/ready
-	.venv-dev/bin/python -m pytest -q -m "not cuda" --ignore tests/cluster
+	.venv-dev/bin/python -m pytest -q -m "not cuda" $(addprefix --ignore ,$(WITH_CLUSTER))
 
 test-cluster: .venv-dev/ready
-	.venv-dev/bin/python -m pytest -q -m "not cuda" tests/cluster
+	.venv-dev/bin/python -m pytest -q -m "not cuda" $(WITH_CLUSTER)
 
 test-cuda: .venv-dev/ready
 	.venv-dev/bin/python -m tests.virtual_card --if-possible python -m pytest -q -m cuda

@@ -19,7 +19,7 @@ def _fit(function: np.ufunc, low: float, high: float, degree: int) -> tuple[floa
 _E = _fit(np.expm1, -_LN2 / 2, _LN2 / 2 + 1e-9, 4)
 _L = _fit(np.log1p, math.sqrt(0.5) - 1, math.sqrt(2) - 1, 7)
 
-_P = _fit(np.log1p, 1e-9, 1, 5)
+_P = _fit(np.log1p, 1e-9, 1, 7)
 
 
 @inline
@@ -46,9 +46,11 @@ def log(x: Vector) -> Vector:
 
 @inline
 def log1p(x: Vector) -> Vector:
-    """For x from 0 to 1, to five digits."""
+    """For x from 0 to 1."""
     square = x * x
-    return x * ((_P[0] + x * _P[1]) + square * ((_P[2] + x * _P[3]) + square * (_P[4] + x * _P[5])))
+    low = (_P[0] + x * _P[1]) + square * (_P[2] + x * _P[3])
+    high = (_P[4] + x * _P[5]) + square * (_P[6] + x * _P[7])
+    return x * (low + square * square * high)
 
 
 @inline
