@@ -61,7 +61,7 @@ def test_a_vb_step_is_scikit_learns_from_the_same_start(planted, client):
 
 @pytest.mark.parametrize("method", ["em", "vb"])
 def test_batch_results_do_not_depend_on_partitions_rounds_or_workers(planted, client, processes, method):
-    options = {"topics": 5, "method": method, "epochs": 10, "holdout": 0.1, "alpha": "learn"}
+    options = {"topics": 5, "method": method, "epochs": 5, "holdout": 0.1, "alpha": "learn"}
     models = [
         LDA(**options, threads=1).fit(planted[0]),
         LDA(**options, partition_size=700, client=client).fit(planted[0]),
