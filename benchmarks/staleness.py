@@ -28,7 +28,7 @@ from oocore_kernels.cpu.kept import job_for, kept_in, room_for, subsample
 from oocore_kernels.cpu.tiles import train_tiles
 from oocore_kernels.cpu.word2vec import Trainer
 from oocore_kernels.cpu.workspace import Tables, Workspace
-from oocore_kernels.pointers import pointer
+from oocore_kernels.pointers import advance, pointer
 from oocore_kernels.tiles import STEP_TARGETS, TILE, TOP_NODES
 
 CARDS = {"T4": 40 * 2, "H100": 132 * 8}
@@ -52,7 +52,8 @@ def _set_aside(copies, row, changed):
 def _emulate(copies, changed, factors, warps, model, settings, batch, count, memory, for_tiles, for_windows, for_top):
     (working, frozen, pending, is_pending), base, words = copies, pointer(model.inputs), len(model.keep)
     job = job_for(model, settings, batch, kept_in(memory.kept, settings.window, False))
-    space = Workspace(base, settings.dim, pointer(memory.lane_numbers), pointer(memory.wanted))
+    wanted = pointer(memory.wanted)
+    space = Workspace(base, settings.dim, pointer(memory.lane_numbers), advance(wanted, 1), wanted)
     tables = Tables(rows_of(base, model.inputs, memory.hot_inputs), rows_of(base, model.outputs, memory.hot_outputs))
     size = TILE if settings.shared else 1
     for start in range(0, count, warps * _PORTION):
