@@ -15,7 +15,7 @@ from oocore.formats.sources import unchanged
 from oocore.formats.text import END
 from oocore.formats.vocabularies import Vocabulary
 from oocore.store import spill
-from oocore.store.corpus import CorpusWriter, Pieces, commit_corpus
+from oocore.store.corpus import UNBACKED, CorpusWriter, Pieces, commit_corpus
 from oocore.store.location import Location
 from oocore.store.staging import NewStore
 from oocore.store.strings import TEXT
@@ -24,8 +24,6 @@ from oocore_kernels.scan.triples import Triples, canonical, compressed, total_by
 
 _RUN_ENTRIES = 2**20
 _SAMPLE_STEP = 2**13
-_UNBACKED = 2**25
-"""Documents or words that a header may claim without entries or a vocabulary to back it."""
 
 
 class _Run(NamedTuple):
@@ -125,8 +123,8 @@ def _check_claims(matrix: Matrix, entries: int, runs: list[_Run], documents: int
     if not runs:
         raise OocoreError(f"{matrix.name} is empty: it has no count above zero.")
     for kind, claim in [("documents", documents), ("words", unnamed_words)]:
-        if claim > max(_UNBACKED, 10 * entries):
-            limit = f"The limit is {_UNBACKED:,}, or ten times the entries"
+        if claim > max(UNBACKED, 10 * entries):
+            limit = f"The limit is {UNBACKED:,}, or ten times the entries"
             raise OocoreError(f"{matrix.name} claims {claim:,} {kind} for only {entries:,} entries. {limit}.")
 
 

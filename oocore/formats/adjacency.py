@@ -18,14 +18,12 @@ from oocore.formats.framing import Dialect
 from oocore.formats.layouts import Layout
 from oocore.formats.text import Piece, Text
 from oocore.options import EdgeLists, repeated
-from oocore.store.corpus import MOST_WORDS
+from oocore.store.corpus import MOST_WORDS, UNBACKED
 from oocore_kernels.arrays import Array
 
 _BANNER = (
     rb"\s*%%?matrixmarket\s+matrix\s+coordinate\s+(real|double|(?:unsigned-)?integer|pattern)\s+(general|symmetric)\s*"
 )
-_UNBACKED = 2**25
-"""A header may claim this many nodes without the entries to back it."""
 _EDGES_AT_ONCE = 2**20
 
 
@@ -81,7 +79,7 @@ def open_matrix_market(text: Text, options: EdgeLists) -> tuple[Adjacency, Layou
         )
     (rows, columns, entries), is_valued = map(int, sizes.data.split()), banner[1] != b"pattern"
     _check_square(rows, columns, text.source.name)
-    if rows > max(_UNBACKED, 10 * entries):
+    if rows > max(UNBACKED, 10 * entries):
         raise text.error(sizes.offset, f"{rows:,} nodes are too many for only {entries:,} entries.")
     names, returns_end_lines = ["row", "column", "value"][: 2 + is_valued], "\n" not in text.head()
     layout = Layout(Dialect(" ", "off", returns_end_lines), names, len(names), sizes.offset + len(sizes.data))

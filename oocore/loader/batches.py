@@ -49,9 +49,7 @@ class Order(NamedTuple):
     epoch: int
     number: int
     documents: Array
-    rows: (
-        tuple[Array, Array, Array | None] | None
-    )  # indptr, indices and data; None for seeds, and for the items of a sequence
+    rows: tuple[Array, Array, Array | None] | None  # indptr, indices and data; only for a corpus
 
 
 class Failed(NamedTuple):

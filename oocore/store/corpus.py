@@ -18,6 +18,8 @@ from oocore_kernels.arrays import Array
 MOST_WORDS = 2**31 - 1
 MOST_COUNT = 1e15
 """Sums of greater counts could overflow the kernels' float32."""
+UNBACKED = 2**25
+"""A header may claim this many documents, words or nodes without entries or a vocabulary to back it."""
 UNITS = {"tokens": "tokens", "bow": "entries"}
 """What messages call the entries of each kind of corpus."""
 
@@ -53,7 +55,7 @@ def read_documents(store: Store, partition: Partition) -> Documents:
     _, first, stop_document, start, stop = partition
     indptr = check_offsets(store, store.arrays["indptr"].read(first, stop_document + 1))
     if not indptr[0] <= start <= stop <= indptr[-1]:
-        raise _damaged(store, "indptr changed while it was being read")
+        raise damaged(store, "indptr changed while it was being read")
     return Documents(first, np.clip(indptr, start, stop) - start, *read_entries(store, start, stop))
 
 
@@ -61,23 +63,23 @@ def read_entries(store: Store, start: int, stop: int) -> tuple[Array, Array | No
     """Word ids, and the counts of bag-of-words."""
     data = store.arrays["data"].read(start, stop) if "data" in store.arrays else None
     if data is not None and len(data) and not 0 <= data.min() <= data.max() <= MOST_COUNT:
-        raise _damaged(store, "data has a count that is negative, too large or not a number")
+        raise damaged(store, "data has a count that is negative, too large or not a number")
     return check_ids(store, store.arrays["indices"].read(start, stop)), data
 
 
 def check_offsets(store: Store, indptr: Array) -> Array:
     if indptr[0] < 0 or indptr[-1] > len(store.arrays["indices"]) or (indptr[1:] < indptr[:-1]).any():
-        raise _damaged(store, "indptr has an offset out of order or out of range")
+        raise damaged(store, "indptr has an offset out of order or out of range")
     return indptr
 
 
 def check_ids(store: Store, indices: Array) -> Array:
     if len(indices) and indices.view(np.uint32).max() >= len(store.arrays["words"]):
-        raise _damaged(store, "indices has a word id out of range")
+        raise damaged(store, "indices has a word id out of range")
     return indices
 
 
-def _damaged(store: Store, fault: str) -> OocoreError:
+def damaged(store: Store, fault: str) -> OocoreError:
     return OocoreError(f"{store.location} is damaged: {fault}. Convert it again.")
 
 
@@ -109,12 +111,14 @@ class CorpusWriter:
         return finish_all(self.arrays, [*pieces, self.write("indptr", 0, np.zeros(1))], mapper)
 
 
+def fingerprint(arrays: dict[str, Description], names: Iterable[str]) -> str:
+    """A hash of the digests of those named arrays that a store has."""
+    content = " ".join(f"{name}:{arrays[name]['digest']}" for name in names if name in arrays)
+    return hashlib.sha256(content.encode()).hexdigest()[:32]
+
+
 def commit_corpus(new: NewStore, arrays: dict[str, Description], details: dict[str, Any]) -> None:
-    content = " ".join(f"{name}:{arrays[name]['digest']}" for name in _FINGERPRINTED if name in arrays)
-    own = {
-        "kind": "bow" if "data" in arrays else "tokens",
-        "fingerprint": hashlib.sha256(content.encode()).hexdigest()[:32],
-    }
+    own = {"kind": "bow" if "data" in arrays else "tokens", "fingerprint": fingerprint(arrays, _FINGERPRINTED)}
     shape = [arrays["indptr"]["shape"][0] - 1, arrays["words"]["shape"][0]]
     # A token stream is not marked as a matrix, because SciPy would sort it.
     anndata = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape} if "data" in arrays else {}

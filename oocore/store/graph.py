@@ -1,12 +1,11 @@
 """The layout of a graph: a CSR row of neighbours for each node, and how the rows are read back."""
 
-import hashlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from oocore.errors import OocoreError
+from oocore.store.corpus import damaged, fingerprint
 from oocore.store.root import Store
 from oocore.store.staging import NewStore
 from oocore.store.writing import Description
@@ -20,23 +19,18 @@ _ENTRIES_AT_ONCE = 2**21
 
 
 def commit_graph(new: NewStore, arrays: dict[str, Description], details: dict[str, Any]) -> None:
-    content = " ".join(f"{name}:{arrays[name]['digest']}" for name in _FINGERPRINTED if name in arrays)
-    new.commit(arrays, {"fingerprint": hashlib.sha256(content.encode()).hexdigest()[:32]} | details)
-
-
-def _damaged(store: Store, fault: str) -> OocoreError:
-    return OocoreError(f"{store.location} is damaged: {fault}. Convert it again.")
+    new.commit(arrays, {"fingerprint": fingerprint(arrays, _FINGERPRINTED)} | details)
 
 
 def _check_offsets(store: Store, indptr: Array) -> None:
     is_spanning = len(indptr) == len(store.arrays["nodes"]) + 1 and indptr[-1] == len(store.arrays["indices"])
     if not is_spanning or indptr[0] != 0 or (indptr[1:] < indptr[:-1]).any():
-        raise _damaged(store, "indptr has an offset out of order or out of range")
+        raise damaged(store, "indptr has an offset out of order or out of range")
 
 
 def _check_nodes(store: Store, indices: Array) -> None:
     if len(indices) and indices.view(np.uint32).max() >= len(store.arrays["nodes"]):
-        raise _damaged(store, "indices has a node out of range")
+        raise damaged(store, "indices has a node out of range")
 
 
 def read_adjacency(store: Store, indptr: Array, indices: Array) -> None:
@@ -57,6 +51,6 @@ def read_rows(store: Store) -> Iterator[tuple[int, Array, Array, Array]]:
         _check_nodes(store, indices := store.arrays["indices"].read(*span))
         weights = store.arrays["data"].read(*span) if "data" in store.arrays else np.zeros(0)
         if len(weights) and not 0 <= weights.min() <= weights.max() < np.inf:
-            raise _damaged(store, "data has a weight that is negative or not a number")
+            raise damaged(store, "data has a weight that is negative or not a number")
         yield first, indptr[first : stop + 1] - span[0], indices, weights
         first = stop
