@@ -1,7 +1,11 @@
-"""Which rows an exchange in the background sends: frequent ones every time, and rare ones in turn.
+"""Which rows an exchange in the background sends: frequent ones every second time, and rare ones less often.
 
 A row's error grows with the training that it gets between two merges, while its cost is the same for every row. So
 the rows are ranked by use and divided into tiers, and each tier is merged half as often as the one before.
+
+No row is in two exchanges running. On a busy link, each is packed as soon as the last has been applied, before training
+has answered that one's step. A row that settles quickly would then always be corrected for its error of the time
+before, and would swing wider and wider.
 """
 
 import numpy as np
@@ -10,7 +14,7 @@ from oocore_kernels.arrays import Array
 
 CYCLE = 32
 """Any run of this many exchanges sends every row."""
-_ROWS_IN_FIRST_TIER = 750
+_ROWS_IN_FIRST_TIER = 1500
 """Each further tier doubles the number of rows so far. By Zipf's law, its rows are then used half as often."""
 _MOST_SPANS = 32
 """A card is asked for no more separate copies than this."""
@@ -19,9 +23,9 @@ _MOST_SPANS = 32
 class Tiers:
     def __init__(self, uses: Array) -> None:
         """`uses` says how often training uses each row, in any unit."""
-        starts = _ROWS_IN_FIRST_TIER * 2 ** np.arange(CYCLE.bit_length() - 1)
+        starts = _ROWS_IN_FIRST_TIER * 2 ** np.arange(CYCLE.bit_length() - 2)
         tiers = np.split(np.argsort(-uses, kind="stable"), starts)
-        self._stripes = [np.array_split(np.sort(rows), 2**level) for level, rows in enumerate(tiers)]
+        self._stripes = [np.array_split(np.sort(rows), 2**level) for level, rows in enumerate(tiers, 1)]
 
     def due(self, exchanges_before: int) -> Array:
         """The ids of the rows to send, in order. Each tier gives one stripe, so all exchanges are of about one size."""

@@ -164,7 +164,7 @@ def test_the_predicted_memory_covers_what_a_worker_allocates(convert, processes,
     assert 0.7 * predicted[0] < max(processes.run(traced_peak).values()) < 1.1 * predicted[0]
 
 
-def test_merges_in_the_background_carry_frequent_rows_each_time_and_rare_ones_in_turn(convert, client, device):
+def test_merges_in_the_background_carry_the_rows_of_each_tier_in_turn(convert, client, device):
     """A replica merges with itself, so its base shows which rows have been sent."""
     corpus = convert(" ".join(f"w{number}" for number in range(2000) for _ in range(2 if number < 1000 else 1)))
 
@@ -184,7 +184,7 @@ def test_merges_in_the_background_carry_frequent_rows_each_time_and_rare_ones_in
 
     with connect(Work(client=client)) as session:
         [(first, *_, last, trained)] = session.results([session.submit(merge_four_times)])
-    sent_first = np.isin(np.arange(2000), np.r_[: 750 + 750 // 2, 1500 : 1500 + 500 // 4])
+    sent_first = np.isin(np.arange(2000), np.r_[: 1500 // 2, 1500 : 1500 + 500 // 4])
     np.testing.assert_allclose(first, np.arange(1, 2001) * sent_first, rtol=1e-5)
     np.testing.assert_allclose([last, trained], [np.arange(1, 2001)] * 2, rtol=1e-5)
 
