@@ -11,8 +11,17 @@ from oocore_kernels.scan.tokens import tally
 from oocore_kernels.scan.word_table import Words
 
 BUCKETS = 256
-Places = list[tuple[Location, int, int]]
-"""These say where a block's words' merged ids lie, in order of bucket."""
+
+
+class Places(NamedTuple):
+    """Where the merged ids of a block's words lie, in order of bucket."""
+
+    scratch: Location
+    spans: Array  # (shards, 3) each shard's first bucket, and the start and the stop among its ids
+
+
+def shard_file(scratch: Location, first_bucket: int, kind: str) -> Location:
+    return (scratch / f"shard-{first_bucket}").with_ending(kind)
 
 
 class Block(NamedTuple):
@@ -45,7 +54,8 @@ class Block(NamedTuple):
         """The merged id for each local one."""
         order = spill.get(self.file("order"), np.int32)
         ids = np.empty(len(order), np.int32)
-        ids[order] = np.concatenate([spill.get(file, np.int32, start, stop) for file, start, stop in places])
+        spans = [(shard_file(places.scratch, bucket, "ids"), span) for bucket, *span in places.spans.tolist()]
+        ids[order] = np.concatenate([spill.get(file, np.int32, *span) for file, span in spans])
         return ids
 
     def words(self) -> Words:

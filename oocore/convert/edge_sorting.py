@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oocore.cluster.session import Session
+from oocore.cluster.session import Session, Shared
 from oocore.store import spill
 from oocore.store.corpus import OFFSETS_CHUNK, Pieces
 from oocore.store.location import Location
@@ -51,7 +51,7 @@ class _Range(NamedTuple):
     files: Location
     low: int
     high: int
-    parts: list[tuple[Location, int, int]]  # of runs, which may reach a little beyond the range
+    size: int  # about this many entries lie in it
 
 
 class _Merged(NamedTuple):
@@ -94,18 +94,18 @@ def set_edges_aside(files: Location, edges: Edges, both_ways: bool) -> Run:
 def _ranges(scratch: Location, runs: list[Run]) -> list[_Range]:
     sample = np.sort(np.concatenate([run.sample for run in runs]))
     cuts = np.append(np.unique(sample[:: _RANGE_ENTRIES // _SAMPLE_STEP] & -2), _LAST_KEY)
-    ranges = [_Range(scratch / f"range-{low}", low, high, []) for low, high in pairwise(cuts.tolist())]
-    for run in runs:
-        places = np.searchsorted(run.sample, cuts).tolist()
-        for own, (first, last) in zip(ranges, pairwise(places), strict=True):
-            if last:
-                own.parts.append((run.files, max(first - 1, 0) * _SAMPLE_STEP, min(last * _SAMPLE_STEP, run.entries)))
-    return ranges
+    sizes = (np.diff(np.searchsorted(sample, cuts)) * _SAMPLE_STEP).tolist()
+    spans = zip(pairwise(cuts.tolist()), sizes, strict=True)
+    return [_Range(scratch / f"range-{low}", low, high, size) for (low, high), size in spans]
 
 
-def merge_edges(weighted: bool, own: _Range) -> _Merged:
+def merge_edges(weighted: bool, own: _Range, runs: list[Run]) -> _Merged:
     found, sums = [], [np.zeros(0)]
-    for files, start, stop in own.parts:
+    for files, _, entries, sample in runs:
+        first, last = sample.searchsorted([own.low, own.high]).tolist()
+        if not last:
+            continue
+        start, stop = max(first - 1, 0) * _SAMPLE_STEP, min(last * _SAMPLE_STEP, entries)
         keys = spill.get(files.with_ending("keys"), np.int64, start, stop)
         low, high = np.searchsorted(keys, [own.low, own.high]).tolist()
         found.append(keys[low:high].copy())
@@ -143,8 +143,7 @@ def write_range(writers: dict[str, ArrayWriter], placed: tuple[Location, int, tu
 
 def write_edges(session: Session, draft: Draft, runs: list[Run], nodes: int, reading: Reading) -> Written:
     ranges, task = _ranges(draft.scratch, runs), partial(merge_edges, reading.weighted)
-    sizes = [sum(stop - start for _, start, stop in own.parts) for own in ranges]
-    merged = list(session.map_shown("Sorting", task, ranges, sizes, "entries"))
+    merged = list(session.map_shown("Sorting", task, ranges, [own.size for own in ranges], "entries", Shared(runs)))
     *starts, entries = accumulate(sizes := [own.entries for own in merged], initial=0)
     writers = {"indptr": draft.array("indptr", (nodes + 1,), np.int64, OFFSETS_CHUNK)}
     writers["indices"] = draft.array("indices", (entries,), np.int32)

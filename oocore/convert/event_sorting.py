@@ -5,12 +5,12 @@ sorted and becomes a block. A cut may lie within a group, so that no task needs 
 """
 
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from oocore.cluster.session import Session
+from oocore.cluster.session import Session, Shared
 from oocore.cluster.worker_state import stop_if_closed
 from oocore.convert.blocks import Block, set_aside
 from oocore.convert.vocabulary import by_name, packed
@@ -48,7 +48,7 @@ class Run(NamedTuple):
 
 class _Range(NamedTuple):
     files: Location
-    parts: list[tuple[Location, Array, Array]]  # each has where it starts and stops in the groups, items and times
+    bounds: Array  # (runs, 2, 3) where it starts and stops in each run's groups, items and times
     following: tuple[str, Any] | None  # the group and the time of the row after its last
 
 
@@ -98,14 +98,12 @@ def deal_events(cuts: Keys, placed: tuple[Run, int]) -> Array:
     return np.stack([*offsets, rows], axis=1)
 
 
-def _gathered(own: _Range, column: int, dtype: Any) -> Array:
+def _gathered(own: _Range, runs: list[Location], column: int, dtype: Any) -> Array:
     stop_if_closed()
     kind = f"dealt-{(*_NAMES, 'times')[column]}"
+    spans = zip(runs, own.bounds[:, :, column].tolist(), strict=True)
     return np.concatenate(
-        [
-            spill.get(files.with_ending(kind), dtype, int(low[column]), int(high[column]))
-            for files, low, high in own.parts
-        ]
+        [spill.get(run.with_ending(kind), dtype, low, high) for run, (low, high) in spans if low < high]
     )
 
 
@@ -116,10 +114,10 @@ def _is_pause(earlier: Array, later: Array, gap: float) -> Array:
     return np.asarray((np.where(np.isinf(later), np.nan, later) - earlier) > gap)
 
 
-def sort_events(dtype: Any, gap: float | None, own: _Range) -> Block:
-    numbers, groups = _number_by_name(Words.from_bytes(_gathered(own, 0, np.uint8)))
-    tokens = (items := WordTable()).add(Words.from_bytes(_gathered(own, 1, np.uint8)))
-    group_ends, times, tokens = sort_rows(numbers, _gathered(own, 2, dtype), tokens)
+def sort_events(dtype: Any, gap: float | None, own: _Range, runs: list[Location]) -> Block:
+    numbers, groups = _number_by_name(Words.from_bytes(_gathered(own, runs, 0, np.uint8)))
+    tokens = (items := WordTable()).add(Words.from_bytes(_gathered(own, runs, 1, np.uint8)))
+    group_ends, times, tokens = sort_rows(numbers, _gathered(own, runs, 2, dtype), tokens)
     goes_on = own.following is not None and [own.following[0]] == groups.take(np.array([groups.size - 1])).strings()
     is_last = np.zeros(len(times), bool)
     if gap is not None:
@@ -135,11 +133,9 @@ def sorted_blocks(session: Session, scratch: Location, runs: list[Run], dtype: A
     *starts, _ = accumulate(sizes := [run.rows for run in runs], initial=0)
     cuts, placed = _choose_cuts(runs, starts, dtype, session.threads()), list(zip(runs, starts, strict=True))
     following = [*zip(cuts.groups.strings(), cuts.times, strict=True), None]
-    ranges = [_Range(scratch / f"range-{number}", [], row) for number, row in enumerate(following)]
-    for run, offsets in zip(
-        runs, session.map_shown("Dealing", partial(deal_events, cuts), placed, sizes, "rows"), strict=True
-    ):
-        for own, (low, high) in zip(ranges, pairwise(offsets), strict=True):
-            own.parts.extend([(run.files, low, high)] if low[-1] < high[-1] else [])
-    sizes = [sum(int(high[-1] - low[-1]) for _, low, high in own.parts) for own in ranges]
-    return list(session.map_shown("Sorting", partial(sort_events, dtype, gap), ranges, sizes, "rows"))
+    bounds = np.stack(list(session.map_shown("Dealing", partial(deal_events, cuts), placed, sizes, "rows")))
+    files, sizes = Shared([run.files for run in runs]), np.diff(bounds[:, :, -1].sum(axis=0)).tolist()
+    ranges = [
+        _Range(scratch / f"range-{number}", bounds[:, number : number + 2], row) for number, row in enumerate(following)
+    ]
+    return list(session.map_shown("Sorting", partial(sort_events, dtype, gap), ranges, sizes, "rows", files))

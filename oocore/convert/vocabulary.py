@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oocore.cluster.session import Session
+from oocore.cluster.session import Session, Shared
 from oocore.cluster.worker_state import stop_if_closed
-from oocore.convert.blocks import Block, Places, shard_ranges
+from oocore.convert.blocks import BUCKETS, Block, Places, shard_file, shard_ranges
 from oocore.errors import OocoreError
 from oocore.formats.word_lists import are_stop_words, warn_that_none_match
 from oocore.store import spill
@@ -40,11 +40,12 @@ class Selection:
 class Shard(NamedTuple):
     """A range of hash buckets."""
 
-    files: Location
-    blocks: list[Block]  # with cuts for the two ends of this range alone
+    scratch: Location
+    buckets: tuple[int, int]
+    sizes: Array  # the number of words that each block has in it
 
     def file(self, kind: str) -> Location:
-        return self.files.with_ending(kind)
+        return shard_file(self.scratch, self.buckets[0], kind)
 
 
 class Merged(NamedTuple):
@@ -60,28 +61,22 @@ def merge_vocabularies(
     session: Session, draft: Draft, blocks: list[Block], selection: Selection, rank: Rank | None = None
 ) -> Merged:
     """`rank` stands in for `rank_words`."""
-    shards = [
-        Shard(draft.scratch / f"shard-{number}", [block.within(*buckets) for block in blocks])
-        for number, buckets in enumerate(shard_ranges(blocks, session.threads(), _SHARD_WORDS))
-    ]
-    sizes = np.array([[block.size for block in shard.blocks] for shard in shards], np.int64)
-    task, shard_sizes = partial(merge_words, selection), sizes.sum(axis=1).tolist()
-    greatest, stopped = map(
-        max, zip(*session.map_shown("Merging words", task, shards, shard_sizes, "words"), strict=True)
-    )
+    ranges = shard_ranges(blocks, session.threads(), _SHARD_WORDS)
+    cuts = np.array([block.word_cuts for block in blocks], np.int64).reshape(-1, BUCKETS + 1).T
+    # There may be millions of pairs of a shard and a block, so none gets an object of its own.
+    sizes = np.diff(cuts[np.array(ranges)], axis=1)[:, 0]
+    shards = [Shard(draft.scratch, buckets, own) for buckets, own in zip(ranges, sizes, strict=True)]
+    task, totals = partial(merge_words, selection), sizes.sum(axis=1).tolist()
+    results = session.map_shown("Merging words", task, shards, totals, "words", Shared(blocks))
+    greatest, stopped = map(max, zip(*results, strict=True))
     if selection.stop_words and greatest and not stopped:
         warn_that_none_match(selection.stop_words)
-    bare = [shard._replace(blocks=[]) for shard in shards]
-    arrays = session.start(partial(rank or rank_words, draft, selection, bare))()
+    arrays = session.start(partial(rank or rank_words, draft, selection, shards))()
     tokens = np.sum(session.map(assign_ids, shards), axis=0)
     if not tokens.sum():
         raise OocoreError(_why_empty(selection, greatest))
-    stops = np.cumsum(sizes, axis=1)
-    places = [
-        [(shard.file("ids"), int(stop - size), int(stop)) for shard, size, stop in zip(shards, *columns, strict=True)]
-        for columns in zip(sizes.T, stops.T, strict=True)
-    ]
-    return Merged(arrays, tokens, places)
+    stops, firsts = np.cumsum(sizes, axis=1), np.broadcast_to(np.array(ranges)[:, :1], sizes.shape)
+    return Merged(arrays, tokens, [Places(draft.scratch, own) for own in np.stack([firsts, stops - sizes, stops]).T])
 
 
 def _why_empty(selection: Selection, greatest: int) -> str:
@@ -103,12 +98,11 @@ def _given_words(selection: Selection) -> tuple[Words, WordTable, Array]:
     return words, table, np.unique(table.add(words), return_index=True)[1]
 
 
-def merge_words(selection: Selection, shard: Shard) -> tuple[int, bool]:
+def merge_words(selection: Selection, shard: Shard, blocks: list[Block]) -> tuple[int, bool]:
     """Total the shard's words, and set aside those to keep. Returns the greatest count, and if any is a stop word."""
     table, numbers, tokens, first_document = WordTable(), [], [], 0
-    room = sum(block.size for block in shard.blocks)
-    counts, documents, reached = (np.zeros(room, np.int64) for _ in range(3))
-    for block in shard.blocks:
+    counts, documents, reached = (np.zeros(shard.sizes.sum(), np.int64) for _ in range(3))
+    for block in (whole.within(*shard.buckets) for whole in blocks):
         stop_if_closed()
         found = table.add(block.words())
         tally = (
@@ -228,4 +222,4 @@ def assign_ids(shard: Shard) -> Array:
     ids = np.append(spill.get(shard.file("ranks"), np.int32), np.int32(-1))[spill.get(shard.file("places"), np.int32)]
     spill.put(shard.file("ids"), ids)
     running = np.append(0, np.cumsum(spill.get(shard.file("tokens"), np.int32) * (ids >= 0), dtype=np.int64))
-    return np.asarray(np.diff(running[np.cumsum([0] + [block.size for block in shard.blocks])]))
+    return np.asarray(np.diff(running[np.append(0, np.cumsum(shard.sizes))]))
