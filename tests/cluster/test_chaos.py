@@ -4,45 +4,17 @@
 not exactly where in the work each one falls.
 """
 
-import os
 import random
-import threading
-from contextlib import contextmanager
-from functools import partial
 
 import numpy as np
 import pytest
 
 import oocore
+from tests.cluster.chaos import SEEDS, chaos
 from tests.runs import assert_same_history, examples, make, weights
 from tests.samples import purity, themed_documents
 
 pytestmark = pytest.mark.filterwarnings("ignore::oocore.OocoreWarning")
-EVENTS_PER_JOB = 3
-
-
-@contextmanager
-def chaos(nodes, workers, generator):
-    """Yields the list of events so far. A worker that goes is replaced when it was the last."""
-    done, events = threading.Event(), []
-
-    def disturb():
-        while len(events) < EVENTS_PER_JOB and not done.wait(generator.uniform(0.05, 0.8)):
-            events.append(event := generator.choice(["kill", "freeze", "retire", "add"]))
-            if event != "add":
-                victim = workers.pop(generator.randrange(len(workers)))
-                {"kill": victim.kill, "freeze": victim.freeze, "retire": partial(nodes.retire, victim)}[event]()
-                if event == "freeze":  # It may wake before or after it is given up.
-                    threading.Timer(generator.uniform(0.5, 6), victim.thaw).start()
-            if event == "add" or not workers:
-                workers.append(nodes.add_worker())
-
-    (thread := threading.Thread(target=disturb)).start()
-    try:
-        yield events
-    finally:
-        done.set()
-        thread.join()
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +29,7 @@ def model(name, **options):
     return make(name, partition_size=20_000, **options)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CHAOS_SEEDS", "1"))))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_the_results_are_those_of_a_calm_cluster(calm, nodes, tmp_path, seed):
     (text, calm_corpus, calm_vectors, calm_topics, calm_online), generator = calm, random.Random(seed)
     workers, options = [nodes.add_worker() for _ in range(3)], {"client": nodes.client, "worker_timeout": 3}
