@@ -17,7 +17,7 @@ from oocore.convert.parts import FileReader, first_filled, text_reader
 from oocore.errors import OocoreError, OptionError
 from oocore.formats import datasets
 from oocore.formats.cells import Cells
-from oocore.formats.detection import detect_format
+from oocore.formats.detection import detect_format, is_parquet
 from oocore.formats.doubts import Doubts
 from oocore.formats.edge_layouts import MATRIX_MARKET
 from oocore.formats.jsonl import JsonArrays, JsonLines
@@ -80,7 +80,7 @@ class Files(NamedTuple):
 
 def _format_of(first: Source, text_of: Callable[[Source], Text]) -> str:
     named = datasets.EXTENSIONS.get(first.extension)
-    if named == "parquet" or first.location.read(0, 5) == b"PAR1\x15":
+    if is_parquet(first):
         return "parquet"
     if MATRIX_MARKET.match(head := text_of(first).head()) or first.extension in (".mtx", ".mm"):
         return "mm"

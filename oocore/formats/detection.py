@@ -9,12 +9,17 @@ from oocore.formats.datasets import EXTENSIONS
 from oocore.formats.doubts import Doubt, Doubts
 from oocore.formats.records import TEXT_NAMES, loosely
 from oocore.formats.sources import Source
+from oocore.formats.streams import PARQUET_START
 from oocore.formats.text import Text
 
 _MARKUP = re.compile(r"\s*(<\?xml|<mediawiki|<!doctype html|<html|\{\\rtf)", re.IGNORECASE)
 _OBJECT = re.compile(r'\s*\{[ \t]*"[^"\n]*"\s*:')
 _NOT_BY_LINE = re.compile(r"\s*([\[{]\s*\n|\[\s*[\[{])")
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
+
+
+def is_parquet(source: Source) -> bool:
+    return source.location.read(0, len(PARQUET_START)) == PARQUET_START or EXTENSIONS.get(source.extension) == "parquet"
 
 
 def detect_format(sources: list[Source], text_of: Callable[[Source], Text], is_table: bool, doubts: Doubts) -> str:
@@ -24,7 +29,7 @@ def detect_format(sources: list[Source], text_of: Callable[[Source], Text], is_t
         one, other, *_ = (source.name for source in by_name.values())
         raise OocoreError(f"{one} and {other} seem to differ in format. Choose files with a pattern, or pass --format.")
     [named], first = by_name, sources[0]
-    if first.location.read(0, 5) == b"PAR1\x15" or named == "parquet":
+    if is_parquet(first):
         return "parquet"
     head = text_of(first).head()
     if named == "jsonl" and (_NOT_BY_LINE.match(head) or (first.extension == ".json" and _is_one_array(head))):

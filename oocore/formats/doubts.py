@@ -46,6 +46,10 @@ class Doubt(Enum):
         "Pass --format csv, or --format lines if it is not."
     )
     MISSING_COLUMN = "{place} lacks the column {example}, which earlier files have, so its values were taken for null."
+    PERIODS = (
+        "{place}: the column {example} has pandas' periods, which were read as their numbers since 1970. "
+        "To read them as dates, write the file again after .dt.to_timestamp()."
+    )
     LISTS_AS_TEXT = (
         "{place}: {example} looks like a list that was turned into a string, but it was tokenized as text. "
         "Pass --parse-lists to take its items as the tokens."

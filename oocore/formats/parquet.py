@@ -125,11 +125,20 @@ class Parquet:
         """A column's path in the file, or else the one value that it has in all the file's rows."""
         paths, constants = [path for path, _ in _fields(file.schema_arrow)], partition_values(source)
         if loosely(name) in map(loosely, stored := [".".join(path) for path in paths]):
-            return paths[find_column(name, stored, source.name)]
+            path = paths[find_column(name, stored, source.name)]
+            if any(field.name == path[0] and _has_periods(field) for field in file.schema_arrow):
+                doubts.note(Doubt.PERIODS, source.name, excerpt(name))
+            return path
         if loosely(name) in map(loosely, constants):
             return list(constants.values())[find_column(name, list(constants), source.name)]
         doubts.note(Doubt.MISSING_COLUMN, source.name, excerpt(name))
         return None
+
+
+def _has_periods(field: Any) -> bool:
+    """Arrow knows the type only once pandas has registered it, and until then keeps its name among the metadata."""
+    unknown = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
+    return bool(getattr(field.type, "extension_name", unknown) == "pandas.period")
 
 
 def _namer(source: Source, rows_before: int) -> Callable[[int], str]:

@@ -33,6 +33,7 @@ _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     # `zstd --long`, usual for large dumps, needs a larger window than the default allows.
     "zstd": partial(zstd.ZstdDecompressor, options={zstd.DecompressionParameter.window_log_max: 31}),
 }
+PARQUET_START = b"PAR1\x15"
 _NOT_TEXT = {
     rb"%PDF-": "a PDF. Extract its text first",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*": "an image, not text",
@@ -44,7 +45,7 @@ _NOT_TEXT = {
     rb".{257}ustar[\0 ][0 ]": "a tar archive. To read the files in it, give 'tar://::{name}'",
     rb"7z\xbc\xaf|Rar!\x1a": "an archive of files. Unpack it, and give the folder",
     rb"\x89HDF": "an HDF5 file. For cusim's, use `oocore convert bow`",
-    rb"PAR1\x15": "a Parquet file. Use `oocore convert text --format parquet`, on the uncompressed file",
+    PARQUET_START: "a Parquet file. Use `oocore convert text --format parquet`, on the uncompressed file",
     rb"ARROW1\0|FEA1\0|Obj\x01|ORC[\0-\x11]": "an Arrow, Avro or ORC file. Save it as Parquet",
     rb"SQLite format 3\0": "a database. Export a table as CSV",
     rb"\x93NUMPY": "a NumPy .npy file. Load it in Python, and give convert_bow or WordVectors the array",

@@ -12,7 +12,7 @@ from oocore.errors import OocoreError, OptionError, excerpt, warn
 from oocore.formats.binary_vectors import binary_entries, check_aligned
 from oocore.formats.outputs import new_output, output_format
 from oocore.formats.sources import Source, unchanged, without_compression
-from oocore.formats.streams import head_of
+from oocore.formats.streams import PARQUET_START, head_of
 from oocore.formats.text import END, Piece, Text
 from oocore.store.location import Location
 from oocore_kernels.arrays import Array
@@ -101,7 +101,7 @@ class _Spelling:
 def _entries(source: Source, encoding: str) -> tuple[Iterator[Entry], bool, str]:
     """Also returns whether the file is binary, and the encoding that the entries' keys are in."""
     head = head_of(source, 2**21)
-    if head.startswith(b"PAR1\x15"):
+    if head.startswith(PARQUET_START):
         return _parquet_entries(source), False, "utf-8"
     if header := _HEADER.match(head):
         count, dim, body = int(header[1]), int(header[2]), head[header.end() :]

@@ -131,6 +131,13 @@ def test_pandas_own_kinds_of_time_order_and_cut(convert_log):
         assert convert_log(frame, gap="2d") == [("u", ["b", "c"]), ("u", ["a"])]
 
 
+def test_periods_in_parquet_are_warned_of(convert_log, tmp_path):
+    months = pd.PeriodIndex(["2024-03", "2024-01"], freq="M")
+    pd.DataFrame({"user": "u", "item": ["b", "a"], "time": months}).to_parquet(tmp_path / "log.parquet")
+    with pytest.warns(OocoreWarning, match="'time' has pandas' periods"):
+        assert convert_log(tmp_path / "log.parquet") == [("u", ["a", "b"])]
+
+
 def test_times_with_and_without_a_zone_are_warned_of(convert_log):
     with pytest.warns(OocoreWarning, match="line 3: a time without a zone was taken for UTC"):
         assert convert_log(log("2024-01-01T10:00+01:00", "2024-01-01T08:30")) == [("u", ["b", "a"])]
