@@ -63,6 +63,8 @@ def _bandwidth(size: int) -> float:
 def _check_kernels() -> None:
     for mode in MODES.values():
         check_word2vec("cuda", word2vec.Settings(_DIM, 5, 5, *mode), *word2vec_problem(_DIM, [0, 1, 267, 2]))
+    skipgram = word2vec.Settings(_DIM, 5, 5, *next(iter(MODES.values())))
+    check_word2vec("cuda", skipgram, *word2vec_problem(_DIM, [0, 1, 267, 2]), composed=True)
     for variational in (False, True):
         check_lda("cuda", lda.Settings(_TOPICS, variational, 3), [0, 1, 11, 8], look_ahead=not variational)
 
@@ -92,7 +94,7 @@ def _fit(model: Any, corpus: oocore.Corpus, quality: Callable[[Any], float]) -> 
 
 
 def _compare(
-    name: str, make: partial, corpus: oocore.Corpus, quality: Callable[[Any], float], least_seconds: float
+    name: str, make: partial, corpus: oocore.Corpus, quality: Callable[[Any], float], least_seconds: float | None
 ) -> tuple[Result, str]:
     """`least_seconds` is what an epoch's traffic would take at the speed of a copy, if no cache served any of it."""
     from oocore_kernels.cuda.feeding import clock
@@ -108,7 +110,9 @@ def _compare(
         f"{gpu.quality:.3f}",
         f"{cpu.quality:.3f}",
     ]
-    return gpu, row(name, *cells, f"{kernel:.3f}", f"{transfer:.3f}", f"{least_seconds / kernel:.0%}")
+    return gpu, row(
+        name, *cells, f"{kernel:.3f}", f"{transfer:.3f}", f"{least_seconds / kernel:.0%}" if least_seconds else ""
+    )
 
 
 def _corpora(sizes: Sizes, folder: Path) -> tuple[oocore.Corpus, oocore.Corpus, np.ndarray]:
@@ -145,6 +149,8 @@ def run(sizes: Sizes) -> Iterator[str]:
                 least = text.n_entries * bytes_per_word(depth) / bandwidth
                 results[name], line = _compare(name, make, text, partial(_neighbours_in_topic, planted), least)
                 yield line
+        make = partial(oocore.FastText, epochs=sizes.epochs, dim=_DIM, sample=0)
+        yield _compare("FastText", make, text, partial(_neighbours_in_topic, planted), None)[1]
         for method, iterations in [("em", 6), ("vb", 10)]:
             make = partial(oocore.LDA, topics=_TOPICS, method=method, holdout=0.05, epochs=2 * sizes.epochs)
             # A word's row is read in each iteration and for the loss, and its statistics are read and written.

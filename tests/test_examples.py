@@ -114,7 +114,7 @@ def test_the_gpu_check_prints_a_row_for_each_model_and_settles_both_goals():
     first, _, *rows, skipgram, lda = gpu_check.run(sizes)
     assert "every kernel matches" in first
     cells = [row.split("|")[1:-1] for row in rows]
-    assert [len(row) for row in cells] == [11] * 6
+    assert [len(row) for row in cells] == [11] * 7
     assert [float(row[4]) for row in cells] == pytest.approx([float(row[5]) for row in cells], rel=0.02)
     assert re.search(r"Skip-gram: [\d.]+ M words/s, against 150 .*: missed", skipgram)
     assert re.search(r"LDA: [\d.]+ s a pass .*: not settled", lda)
