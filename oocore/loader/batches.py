@@ -70,21 +70,22 @@ class Maker:
     sampler: "Sampler | None" = None
 
     def __call__(self, order: Order) -> Any:
-        sampled = self.sampler and self.sampler(
-            order.documents, int(self._seed(order, 1).generate_state(1, np.uint64)[0])
-        )
+        batch = self._ordered(order)
         if self.batch_fn is None:
-            return sampled or self._built(order, *order.rows or ())
+            return batch
         try:
-            items = getattr(self.sequence, "iloc", self.sequence)  # pandas would look up labels.
-            batch = sampled or (
-                [items[number] for number in order.documents.tolist()]
-                if order.rows is None
-                else self._built(order, *order.rows)
-            )
+            if batch is None:
+                items = getattr(self.sequence, "iloc", self.sequence)  # pandas would look up labels.
+                batch = [items[number] for number in order.documents.tolist()]
             return collated(self.batch_fn(batch, np.random.default_rng(self._seed(order, 0))), self.options.pad_value)
         except Exception as error:
             return Failed(error, traceback.format_exc())
+
+    def _ordered(self, order: Order) -> Any:
+        """The batch of a graph or of a corpus. It is None for a sequence of the user's."""
+        if self.sampler:
+            return self.sampler(order.documents, int(self._seed(order, 1).generate_state(1, np.uint64)[0]))
+        return None if order.rows is None else self._built(order, *order.rows)
 
     def _seed(self, order: Order, purpose: int) -> np.random.SeedSequence:
         return np.random.SeedSequence(
