@@ -106,7 +106,8 @@ class Corpus:
     def text(self, index: int) -> str:
         """A document's original text."""
         if not self.columns.has_text:
-            raise OocoreError(f"{self._store.location} does not have its text. Convert it with --keep-text.")
+            hint = "Text is kept by `convert text --keep-text`; `document` gives any corpus's word ids."
+            raise OocoreError(f"{self._store.location} does not have its text. {hint}")
         return self.columns.texts(row := self._row(index), row + 1)[0]
 
     def _row(self, index: int) -> int:
