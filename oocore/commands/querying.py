@@ -9,6 +9,7 @@ import oocore
 from oocore.commands.flags import POSITIVE, flags, force_flag, json_flag
 from oocore.commands.printing import print_json, safe
 from oocore.commands.raw_files import Inputs
+from oocore.errors import excerpt
 from oocore.models.lda.options import PERIODS
 from oocore.options import RawFiles, Work
 
@@ -49,6 +50,8 @@ def similar(model: str, words: tuple[str, ...], minus: tuple[str, ...], top: int
     vectors = oocore.load_vectors(model)
     positive, negative = ([_spelling(vectors, word) for word in side] for side in (words, minus))
     ranking = vectors.most_similar(positive, negative, topn=top)
+    for word in (word for word in positive + negative if not vectors.has_index_for(word)):
+        click.echo(f"{safe(excerpt(word))} is not in the vocabulary, so its vector comes from its spelling.", err=True)
     if as_json:
         print_json([{"word": word, "similarity": score} for word, score in ranking])
     else:
@@ -67,19 +70,25 @@ def similar(model: str, words: tuple[str, ...], minus: tuple[str, ...], top: int
     help="Lower favours words that are rare in other topics; try 0.6.",
 )
 @click.option("--documents", type=click.IntRange(min=0), default=0, help="Also show this many top documents.")
-@click.option("--by", metavar="COLUMN", help="Show the topics' shares for each value of a kept column instead.")
+@click.option(
+    "--by", metavar="COLUMN", multiple=True, help="Show the topics' shares for each value of a kept column instead."
+)
 @click.option("--period", type=click.Choice(PERIODS), default="auto", show_default=True, help="How --by groups dates.")
 @json_flag
-def topics(model: str, top: int, relevance: float, documents: int, by: str | None, period: str, as_json: bool) -> None:
+def topics(
+    model: str, top: int, relevance: float, documents: int, by: tuple[str, ...], period: str, as_json: bool
+) -> None:
     """Each topic's number, share of the tokens, and top words.
 
     \b
     Example:
       oocore topics topics.zarr --relevance 0.6 --documents 3
     """
+    if len(by) > 1:
+        raise click.UsageError("--by takes one column. To group by several, export the document-topics table.")
     lda = load_topics(model)
-    if by is not None:
-        _print_breakdown(lda, by, period, relevance, as_json)
+    if by:
+        _print_breakdown(lda, by[0], period, relevance, as_json)
         return
     if period != "auto":
         raise click.UsageError("--period needs --by.")
@@ -129,11 +138,18 @@ def _print_breakdown(lda: "oocore.LDA", column: str, period: str, relevance: flo
 @click.argument("model")
 @click.argument("out")
 @click.option("--top", type=POSITIVE, default=10, show_default=True, help="Neighbours for each key.")
+@click.option(
+    "--by",
+    type=click.Choice(["similarity", "context"]),
+    default="similarity",
+    show_default=True,
+    help="Rank keys that are used alike, or those that are likeliest to occur near the key.",
+)
 @click.option("--threads", type=click.IntRange(1, 4096), help="[default: all cores]")
 @force_flag
 @flags()
-def neighbors(model: str, out: str, top: int, threads: int | None, force: bool, progress: bool) -> None:
-    """Write every key's nearest keys to a .csv or .parquet. MODEL may also be a vector file.
+def neighbors(model: str, out: str, top: int, by: str, threads: int | None, force: bool, progress: bool) -> None:
+    """Write every key's nearest keys to a .csv or .parquet. By similarity, MODEL may also be a vector file.
 
     \b
     Example:
@@ -142,10 +158,16 @@ def neighbors(model: str, out: str, top: int, threads: int | None, force: bool, 
     from oocore.cluster.progress import Progress
     from oocore.models.word2vec.neighbors import write_neighbors
     from oocore.store.location import Location
+    from oocore.store.root import open_store
 
-    vectors = oocore.load_vectors(model)
-    blocks = vectors._neighbor_blocks(top, threads)
-    write_neighbors(Location.of(out), vectors.index_to_key, blocks, force, Progress(progress))
+    if by == "context":
+        open_store(Location.of(model), "word2vec", "fasttext")
+        trained = oocore.load_model(model)
+        keys, blocks, score = trained.words_, trained._context_blocks(top, threads), "probability"
+    else:
+        vectors = oocore.load_vectors(model)
+        keys, blocks, score = vectors.index_to_key, vectors._neighbor_blocks(top, threads), "similarity"
+    write_neighbors(Location.of(out), keys, blocks, score, force, Progress(progress))
 
 
 @click.command("similar-documents")
@@ -155,6 +177,9 @@ def neighbors(model: str, out: str, top: int, threads: int | None, force: bool, 
 @click.option("--id", "name", metavar="ID", help="Ask by a document's id.")
 @click.option("--corpus", metavar="CORPUS", help="The documents to search.  [default: the training documents]")
 @click.option("--top", type=POSITIVE, default=10, show_default=True, help="Documents to show.")
+@click.option(
+    "--min-tokens", type=POSITIVE, default=1, show_default=True, help="Leave out documents with fewer known tokens."
+)
 @json_flag
 @flags(Work, RawFiles)
 def similar_documents(
@@ -164,6 +189,7 @@ def similar_documents(
     name: str | None,
     corpus: str | None,
     top: int,
+    min_tokens: int,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -183,7 +209,7 @@ def similar_documents(
         query = text if words else document if name is None else documents.row_named(name)
         found = [
             {"document": documents.name(row), "similarity": score} | _opening(documents.metadata, row)
-            for row, score in trained._search(documents, query, top)
+            for row, score in trained._search(documents, query, top, min_tokens)
         ]
     if as_json:
         print_json(found)

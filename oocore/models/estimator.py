@@ -121,21 +121,24 @@ class Estimator(Conventions, ABC):
         corpus = self._corpus(X, **self._conversion_for_inference())
         self._inference(corpus).write(Location.of(path, self.storage_options), self, force)
 
-    def similar_documents(self, query: Any, topn: int = 10, *, corpus: Any = None) -> list[tuple[int | str, float]]:
+    def similar_documents(
+        self, query: Any, topn: int = 10, *, corpus: Any = None, min_tokens: int = 1
+    ) -> list[tuple[int | str, float]]:
         """The documents nearest by cosine to a text, to a list of tokens, or to the document of some number.
 
-        They are the training documents, or those of `corpus`. Each is given as its id (or else its number) and its
-        similarity.
+        They are the training documents, or those of `corpus`, that have `min_tokens` known tokens or more. Each is
+        given as its id (or else its number) and its similarity.
         """
         documents = self._documents_to_search(corpus)
-        return [(documents.name(row), score) for row, score in self._search(documents, query, topn)]
+        return [(documents.name(row), score) for row, score in self._search(documents, query, topn, min_tokens)]
 
-    def _search(self, documents: search.Searchable, query: Any, topn: int) -> list[tuple[int, float]]:
+    def _search(self, documents: search.Searchable, query: Any, topn: int, min_tokens: int) -> list[tuple[int, float]]:
+        wanted = search.Wanted(topn, min_tokens)
         if isinstance(query, int | np.integer) and not isinstance(query, bool):
-            return search.near_document(documents, int(query), topn, self.threads)
+            return search.near_document(documents, int(query), wanted, self.threads)
         if not self.tokenize([query])[0]:
             raise InputError("No word of the query is in the model's vocabulary.")
-        return search.nearest(documents, self._encode_texts([query])[0], topn, self.threads)
+        return search.nearest(documents, self._encode_texts([query])[0], wanted, self.threads)
 
     def _documents_to_search(self, corpus: Any) -> search.Searchable:
         found = self._training_corpus() if corpus is None else self._corpus(corpus, **self._conversion_for_inference())

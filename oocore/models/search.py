@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -76,26 +77,37 @@ class InferredDocuments(Searchable):
         return self._inference.encoder.encode(indptr, words, counts), token_counts(indptr, counts)
 
 
-def near_document(documents: Searchable, row: int, topn: int, threads: int | None) -> list[tuple[int, float]]:
+@dataclass(frozen=True)
+class Wanted:
+    """How many documents to find, and how many known tokens each must have."""
+
+    topn: int
+    min_tokens: int
+
+    def __post_init__(self) -> None:
+        check_count("topn", self.topn)
+        check_count("min_tokens", self.min_tokens)
+
+
+def near_document(documents: Searchable, row: int, wanted: Wanted, threads: int | None) -> list[tuple[int, float]]:
     """The document itself is left out."""
-    check_count("topn", topn)
     if not 0 <= row < documents.size:
         raise InputError(f"There is no document {row}. They are numbered from 0 to {documents.size - 1:,}.")
     [query], [tokens] = documents.read(row, row + 1)
     if not tokens:
         raise InputError(f"No word of document {row} is in the model's vocabulary.")
-    return [found for found in nearest(documents, query, topn + 1, threads) if found[0] != row][:topn]
+    found = nearest(documents, query, replace(wanted, topn=wanted.topn + 1), threads)
+    return [each for each in found if each[0] != row][: wanted.topn]
 
 
-def nearest(documents: Searchable, query: Array, topn: int, threads: int | None) -> list[tuple[int, float]]:
-    """Numbers and cosines, with the earlier document first in a tie. Documents without a known word are left out."""
-    check_count("topn", topn)
-    unit = query / (np.linalg.norm(query) or 1)
+def nearest(documents: Searchable, query: Array, wanted: Wanted, threads: int | None) -> list[tuple[int, float]]:
+    """Numbers and cosines, with the earlier document first in a tie."""
+    unit, topn = query / (np.linalg.norm(query) or 1), wanted.topn
 
     def best_of(block: tuple[int, int]) -> tuple[Array, Array]:
         values, tokens = documents.read(*block)
         norms = np.sqrt(np.einsum("ij,ij->i", values, values))
-        filled = np.flatnonzero(tokens * norms > 0)
+        filled = np.flatnonzero((np.ceil(tokens) >= wanted.min_tokens) & (norms > 0))
         scores = np.einsum("ij,j->i", values, unit)[filled] / norms[filled]
         best = largest(scores, topn)
         return block[0] + filled[best], scores[best]

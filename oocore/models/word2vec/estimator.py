@@ -18,6 +18,7 @@ from oocore.models.estimator import Estimator, recipe_of
 from oocore.models.fasttext.vectors import SubwordVectors
 from oocore.models.inference import Encoder
 from oocore.models.loading import load_model
+from oocore.models.word2vec import neighbors
 from oocore.models.word2vec.algorithm import Word2VecAlgorithm
 from oocore.models.word2vec.options import Replication, Word2VecOptions
 from oocore.models.word2vec.start import Start, choose_start
@@ -115,6 +116,22 @@ class Word2Vec(Estimator, Replication, Word2VecOptions):
     @cached_property
     def wv(self) -> WordVectors:
         return WordVectors(self.words_, self.vectors_, self.word_counts_)
+
+    def contexts(self, topn: int = 10, *, threads: int | None = None) -> tuple[Array, Array]:
+        """For every word, the rows of the other words that are likeliest in its window. Each result is (words, topn).
+
+        The second has estimates of their probabilities. The model must have been trained by negative sampling.
+        """
+        rows, scores = map(np.concatenate, zip(*self._context_blocks(topn, threads), strict=True))
+        return rows, scores
+
+    def _context_blocks(self, topn: int, threads: int | None) -> neighbors.Blocks:
+        if self._tree is not None:
+            raise OocoreError("Contexts need a model that was trained with --objective negative.")
+        options = self._provenance["options"]
+        noise = np.maximum(self.word_counts_, 1.0) ** options["noise_exponent"]
+        negatives = options["negative"] * noise / noise.sum()
+        return neighbors.contexts(self.vectors_, self.output_vectors_, negatives, topn, threads)
 
     def to_gensim(self) -> Any:
         """The vectors as gensim's KeyedVectors, or with subwords as its FastTextKeyedVectors."""

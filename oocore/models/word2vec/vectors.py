@@ -15,7 +15,7 @@ from oocore.formats.text import checked_encoding
 from oocore.formats.vectors import write_vectors
 from oocore.models.matching import first_places
 from oocore.models.word2vec import evaluation
-from oocore.options import PathLike, Work, check, check_count
+from oocore.options import PathLike
 from oocore.store.location import Location
 from oocore_kernels.arrays import Array
 
@@ -83,6 +83,8 @@ class WordVectors:
             return index
         word = str(key)
         near = [other for other in (word.lower(), word.title()) if self.has_index_for(other)]
+        if not near and len(parts := word.lower().split()) > 1 and all(map(self.has_index_for, parts)):
+            raise UnknownWordError(f"{excerpt(word)} is not in the vocabulary, but its words are. Give them apart.")
         near = near[:1] or difflib.get_close_matches(word[:100], self.index_to_key[:_SUGGESTED_FROM], 3, 0.7)
         hint = f" Did you mean {' or '.join(map(excerpt, near))}?" if near else ""
         raise UnknownWordError(f"{excerpt(word)} is not in the vocabulary.{hint}")
@@ -150,8 +152,6 @@ class WordVectors:
     def _neighbor_blocks(self, topn: int, threads: int | None) -> Iterator[tuple[Array, Array]]:
         from oocore.models.word2vec.neighbors import neighbors  # Other queries are spared importing Numba.
 
-        check(Work(threads=threads))
-        check_count("topn", topn)
         return neighbors(self.vectors, self._norms, topn, threads)
 
     def similar_by_key(self, key: Query, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
