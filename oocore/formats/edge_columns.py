@@ -2,26 +2,46 @@
 
 import re
 from collections.abc import Sequence
+from itertools import product
 
 from oocore.errors import OocoreError, OptionError
 from oocore.formats.doubts import Doubt, Doubts
 from oocore.formats.records import find_column, listed, loosely
 from oocore.options import EdgeLists, repeated
 
-_THINGS = ("item", "movie", "product", "track", "song", "book", "artist")
+_PEOPLE = ("user", "customer", "household", "author")
+_THINGS = (
+    "item",
+    "movie",
+    "film",
+    "product",
+    "track",
+    "song",
+    "book",
+    "artist",
+    "paper",
+    "article",
+    "business",
+    "game",
+)
 _ENDS = [
     *[("source", "target"), ("source", "destination"), ("src", "dst"), ("src", "dest"), ("src", "tgt"), ("from", "to")],
-    *[("origin", "destination"), ("head", "tail"), ("parent", "child"), ("follower", "followee")],
+    *[("origin", "destination"), ("origin", "dest"), ("head", "tail"), ("parent", "child"), ("follower", "followee")],
     *[("node1", "node2"), ("nodea", "nodeb"), ("id1", "id2"), ("user1", "user2")],
-    *[("user", thing) for thing in _THINGS],
+    *product(_PEOPLE, _THINGS),
 ]
 _WEIGHTS = {"weight", "weights", "value", "count", "score", "rating", "strength"}
 _OTHERS = re.compile(r"|unnamed:? ?\d*|__.*|time|timestamp|date|edge_?id|(edge_?)?(type|label)|relation")
 """These are the names of columns that hold no node."""
 
 
+def _bare(name: str) -> str:
+    """RecBole and Neo4j put a column's type after its name."""
+    return re.sub(r":(token|float|double|int|long|string)$", "", loosely(name))
+
+
 def _stem(name: str) -> str:
-    return re.sub(r"(?<=...)(node)?(id)?$|(?<=to)(node)?(id)?$", "", re.sub(r"[\s_.:-]", "", loosely(name)), count=1)
+    return re.sub(r"(?<=...)(node)?(id)?$|(?<=to)(node)?(id)?$", "", re.sub(r"[\s_.:-]", "", _bare(name)), count=1)
 
 
 def ends_by_name(names: Sequence[str]) -> tuple[str, str] | None:
@@ -33,11 +53,11 @@ def ends_by_name(names: Sequence[str]) -> tuple[str, str] | None:
 
 
 def are_two_kinds(source: str, target: str) -> bool:
-    return _stem(source) == "user" and _stem(target) in _THINGS
+    return _stem(source) in _PEOPLE and _stem(target) in _THINGS
 
 
 def is_weight_name(name: str) -> bool:
-    return loosely(name) in _WEIGHTS
+    return _bare(name) in _WEIGHTS
 
 
 def stated_columns(options: EdgeLists) -> list[str]:
@@ -58,7 +78,7 @@ def column_named(name: str | int, present: Sequence[str], file: str) -> str:
 def _guess_ends(present: Sequence[str], left: list[str], needed: int, file: str) -> list[str]:
     """Some of the columns that no option has named."""
     likely = [name for name in ends_by_name(present) or () if name in left]
-    plausible = [name for name in left if not (_OTHERS.fullmatch(loosely(name)) or is_weight_name(name))]
+    plausible = [name for name in left if not (_OTHERS.fullmatch(_bare(name)) or is_weight_name(name))]
     is_pair = present[0].endswith("1") and present[1] == present[0][:-1] + "2"
     first = plausible[:needed] if is_pair or all(map(str.isdecimal, filter(None, present))) else []
     for names in (likely, plausible, left, first):

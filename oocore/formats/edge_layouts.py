@@ -121,7 +121,7 @@ def _count_titles(rows: list[Row], syntax: Syntax) -> int:
 def _has_header(rows: list[Row], syntax: Syntax, name: str, doubts: Doubts) -> bool:
     first, *others = rows
     others = [row for row in others if row != first] if ends_by_name(first) else others
-    shown, below = excerpt(" ".join(first)), Counter(field for row in others for field in row)
+    shown, below = excerpt(" ".join(first)), Counter(field for row in others for field in row[:2])
     if _has_stated_name(first, syntax) or (len(first) > 2 and not first[0] and all(first[1:]) and below["0"]):
         return True  # In the second case, pandas has left its index without a name.
     shapes = {re.sub(r"\d+", "0", field) for row in others for field in row[:2]}

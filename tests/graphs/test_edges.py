@@ -78,6 +78,7 @@ def test_ids_stay_as_typed_and_numbers_come_first(graph_of):
         ("a b {'weight': 3}\n", {}, "attributes in braces", "ab"),
         ("a b\na b\nb a\n", {}, "1 of the rows repeats an earlier one", "ab"),
         ("who,what\nu1,i1\nu2,i1\n", {}, "'who what', was taken for the header", "i1u1 i1u2"),
+        ("who,what,a,b\nu1,i1,who,what\n", {"source": 1, "target": 2}, "was taken for the header", "i1u1"),
         ("x y\n" + "".join(f"a {name}\n" for name in "bcdefghijk"), {}, "'x y', was taken for an edge", None),
         ("a b 1,5\nb c 2,5\n", {}, "--separator", None),
         ("a;b;1,5\nb;c;2,5\n", {"source": 1, "target": 2}, "unclear whether ','", "ab bc"),
@@ -88,6 +89,7 @@ def test_ids_stay_as_typed_and_numbers_come_first(graph_of):
         ("from,to\na,b\nfrom,to\n", {}, "line 3: this row repeats the header", "ab fromto"),
         ("from,to\n1,2.0\n2,3.0\n", {}, "'2.0' and the same number", None),
         ("% bip unweighted\n1 1\n2 1\n", {}, "two kinds of node", "11 12"),
+        ("customer_id:token,when,item_id:token\n1,x,2\n2,y,3\n", {}, "two kinds of node", "12 23"),
         ("userId,movieId\n1,2\n2,3\n", {}, "two kinds of node", "12 23"),
     ],
 )
