@@ -23,7 +23,7 @@ def convert() -> None:
 
 
 def summarize(corpus: "oocore.Corpus", output: str, began: float, was_read: bool = True) -> None:
-    from oocore.corpus.summary import decisions, findings
+    from oocore.corpus.summary import decisions, files_read_by_line, findings
     from oocore.store.corpus import UNITS
 
     size = f"{corpus.n_documents:,} documents, {corpus.n_entries:,} {UNITS[corpus.kind]}, {corpus.n_words:,} words"
@@ -32,6 +32,8 @@ def summarize(corpus: "oocore.Corpus", output: str, began: float, was_read: bool
     first = f"starts {' '.join(map(excerpt, found['first_tokens']))}" if found["first_tokens"] else "is empty"
     if was_read:
         click.echo(f"Read as {safe(decisions(corpus._store))}.", err=True)
+        if (files := files_read_by_line(corpus._store)) > 1:
+            click.echo(f"Each line of the {files:,} files is a document. With --format files, each file is.", err=True)
     click.echo(f"Empty documents: {found['empty_documents']:,}. The first document {safe(first)}.", err=True)
     if was_read and (dropped := corpus.dropped_tokens):
         share = dropped / (dropped + corpus.n_entries)
@@ -77,7 +79,7 @@ def bow(input: str, corpus: str, **options: Any) -> None:
 @click.argument("corpus")
 @flags(EventLogs)
 def events(inputs: tuple[str, ...], corpus: str, **options: Any) -> None:
-    """Convert a log into a document of items for each group, in time order: CSV, JSON Lines or Parquet.
+    """Convert a log into a document of items for each group, in time order: CSV, TSV, JSON or Parquet.
 
     \b
     Example:

@@ -98,8 +98,10 @@ class FileReader:
         if format in ("lines", "files"):
             first_filled(sources)
             if columns.names:
+                hint = " To keep a table's columns beside files, give convert_documents the texts and columns=."
                 raise OptionError(
                     f"--format {format} has no columns, so --column, --id-column and --keep-column do not apply."
+                    + (hint if columns.kept else "")
                 )
             return cls(format, columns, text_of, None), sources
         sources = [source for found in inputs for source in datasets.tables(found, format)]

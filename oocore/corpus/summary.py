@@ -35,6 +35,10 @@ def decisions(store: Store) -> str:
     return ", ".join(said)
 
 
+def files_read_by_line(store: Store) -> int:
+    return len(store.arrays["source_names"]) if store.attributes["origin"]["format"] == "lines" else 0
+
+
 def steps(store: Store) -> str | None:
     """The phrases and filters that followed the tokenizer, each with the options that had an effect."""
 

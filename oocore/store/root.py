@@ -64,7 +64,11 @@ def open_store(location: Location, *formats: str) -> Store:
     """Open a store, which must have one of the formats if any are given."""
     attributes = peek(location)
     if attributes is None:
-        location.facts()
+        if location.facts()["type"] == "file" and location.local:
+            hint = (
+                "`oocore convert` makes a corpus of text. For a file of vectors, see `oocore similar` or load_vectors."
+            )
+            raise OocoreError(f"{location} is a file, not an oocore store. {hint}")
         raise OocoreError(f"{location} is not an oocore store, or not a whole one. `oocore convert` makes a corpus.")
     format, version = str(attributes.get("format")), attributes.get("version")
     if isinstance(version, int) and version > versions().get(format, 0):

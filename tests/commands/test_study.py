@@ -115,6 +115,28 @@ def test_neighbors_are_those_of_similar(folder, tmp_path):
     assert {theme_of(word) for word in table.neighbor["sea1"]} == {"sea"}
 
 
+def test_an_unknown_phrase_of_known_words_is_told_from_a_misspelling(folder):
+    with pytest.raises(oocore.OocoreError, match="but its words are"):
+        invoke("similar", folder / "vectors", "Sea1 sky2")
+
+
+def test_contexts_are_the_models(folder, tmp_path):
+    invoke("neighbors", folder / "vectors", tmp_path / "near.parquet", "--top", 2, "--by", "context")
+    table, model = pd.read_parquet(tmp_path / "near.parquet"), oocore.load_model(folder / "vectors")
+    rows, chances = model.contexts(2)
+    assert list(table.neighbor) == [model.words_[row] for row in rows.ravel()]
+    np.testing.assert_allclose(table.probability, chances.ravel())
+
+
+def test_a_folder_that_was_read_by_line_comes_with_the_other_way(tmp_path):
+    (tmp_path / "in").mkdir()
+    for name in "ab":
+        (tmp_path / "in" / name).write_text("one\n\ntwo\n")
+    convert = "convert", "text", tmp_path / "in", tmp_path / "out", "--min-count", 1, "--force"
+    assert "2 files is a document. With --format files" in invoke(*convert).stderr
+    assert "With --format" not in invoke(*convert, "--format", "files").stderr
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -131,6 +153,10 @@ def test_neighbors_are_those_of_similar(folder, tmp_path):
         ("similar-documents topics", "Give one of"),
         ("similar-documents topics unheard", "No word of the query"),
         ("similar-documents topics --id 5", "0 documents have the id"),
+        ("topics topics --by day --by desk", "one column"),
+        ("infer news.csv news.csv out.csv", "news.csv is a file, not an oocore store"),
+        ("convert text news.csv out --format files --keep-column day", "convert_documents"),
+        ("neighbors topics out.csv --by context", "holds"),
         ("neighbors vectors out.txt", ".parquet"),
         ("export topics out.csv --format uci", "topic-words"),
         ("train lda raw out --pretrained vectors", "word2vec"),

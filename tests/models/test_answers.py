@@ -61,6 +61,24 @@ def test_equal_and_zero_vectors_have_neighbours_other_than_themselves(monkeypatc
         vectors.neighbors(topn=0)
 
 
+def test_contexts_have_the_chances_with_which_items_were_taken_together(client):
+    rng = np.random.default_rng(0)
+    pairs = rng.choice(12, (200_000, 2), p=(sizes := np.arange(1, 13) ** 1.5) / sizes.sum())
+    pairs[::2, 1] = (pairs[::2, 0] + 5) % 12
+    together = pd.crosstab(pairs.ravel(), pairs[:, ::-1].ravel(), normalize="index").to_numpy()
+    model = oocore.Word2Vec(dim=16, window=1, sample=0, client=client).fit(pairs.astype(str).tolist())
+    (rows, scores), items = model.contexts(topn=3), np.array(model.words_, int)
+    np.testing.assert_allclose(scores, together[items[:, None], items[rows]], rtol=0.15)
+    np.fill_diagonal(together, 0)
+    np.testing.assert_allclose(scores, -np.sort(-together[items])[:, :3], rtol=0.15)
+
+
+def test_a_tree_gives_no_contexts(client):
+    model = oocore.Word2Vec(dim=4, objective="hierarchical", sample=0, epochs=1, client=client).fit(["a b c"])
+    with pytest.raises(oocore.OocoreError, match="--objective negative"):
+        model.contexts()
+
+
 @pytest.mark.parametrize("name", ["lda", "word2vec"])
 @pytest.mark.parametrize("query", ["Sea1, sky2 and sky3", ["farm1"], 6])
 def test_similar_documents_are_the_nearest_by_cosine(request, name, query, monkeypatch):
@@ -77,6 +95,8 @@ def test_similar_documents_are_the_nearest_by_cosine(request, name, query, monke
 
 def test_other_documents_can_be_searched(lda):
     assert [row for row, _ in lda.similar_documents("sky1", 1, corpus=["sea1 sea2", "", "sky4 sky5"])] == [2]
+    found = lda.similar_documents("sky1", corpus=["sky2", "sea1 sea2", "sky4 unknown"], min_tokens=2)
+    assert [row for row, _ in found] == [1]
 
 
 @pytest.mark.parametrize(
@@ -107,6 +127,15 @@ def test_shares_by_a_column_are_those_of_a_group_by(lda, column, period, labels,
     assert found.groups == [None if pd.isna(label) else label for label in tokens.index]
     assert found.documents.tolist() == grouped.size().tolist()
     np.testing.assert_allclose(found.shares * found.tokens[:, None], tokens, rtol=1e-4)
+
+
+def test_dates_over_centuries_are_grouped_by_decade(tmp_path, client):
+    days = {"day": ["1795-03-01", "1799-12-31", "1969-12-31", None, "1970-01-01"]}
+    corpus = oocore.convert_documents(TEXTS[:5], tmp_path / "corpus", columns=days, min_count=1, client=client)
+    found = (model := oocore.LDA(topics=2, min_df=1, max_df=1.0, client=client).fit(corpus)).topics_by("day")
+    assert (found.groups, found.documents.tolist()) == (["1790s", "1960s", "1970s", None], [2, 1, 1, 1])
+    oocore.write_report(model, tmp_path / "page.html")
+    assert "By day, each decade" in (tmp_path / "page.html").read_text()
 
 
 def test_a_missing_column_or_a_period_without_dates_is_an_error(lda):

@@ -138,6 +138,7 @@ def test_the_commands_answer_for_unknown_words(themed, tmp_path):
     invoke("train", "fasttext", themed.path, model, "--dim", 12, "--sample", 0, "--epochs", 3, "--buckets", 5000)
     assert answer("info", model)["format"] == "fasttext"
     assert theme_of(answer("similar", model, "FARM100")[0]["word"]) == "farm"
+    assert ["spelling" in invoke("similar", model, word).stderr for word in ("farm100", "farm1")] == [True, False]
     (tmp_path / "pairs").write_text("sea100 sea200 9\nsea100 farm300 1\nCity100 city200 8\nsky1 farm100 2\n")
     (tmp_path / "questions").write_text(": all\nsea100 sea1 farm100 farm1\nsea1 sea2 farm1 farm100\n")
     scores = answer("evaluate", model, "--pairs", tmp_path / "pairs", "--analogies", tmp_path / "questions")

@@ -10,7 +10,8 @@ from oocore.models.lda.options import PERIODS
 from oocore.models.search import StoredDocuments
 from oocore_kernels.arrays import Array
 
-_UNITS = {"hour": "h", "day": "D", "week": "D", "month": "M", "quarter": "M", "year": "Y"}
+_UNITS = {"hour": "h", "day": "D", "week": "D", "month": "M", "quarter": "M", "year": "Y", "decade": "10Y"}
+_ENDINGS = {"hour": ":00", "decade": "s"}
 _MOST_PERIODS = 60
 """`auto` takes the shortest period of which the dates span no more than this many."""
 _THURSDAY = 3
@@ -71,8 +72,10 @@ def _fitting_period(documents: StoredDocuments, column: str) -> str:
     facts = [(np.fmin.reduce(each), np.fmax.reduce(each), (each > each.astype("M8[D]")).any()) for each in blocks]
     firsts, lasts, has_hours = map(np.array, zip(*facts, strict=True))
     ends = np.array([np.nanmin(firsts), np.nanmax(lasts)])
-    periods = ["hour", "day", "month"] if has_hours.any() else ["day", "month"]
-    return next((each for each in periods if np.ptp(_period_starts(ends, each).view(np.int64)) < _MOST_PERIODS), "year")
+    periods = ["hour", "day", "month", "year"] if has_hours.any() else ["day", "month", "year"]
+    return next(
+        (each for each in periods if np.ptp(_period_starts(ends, each).view(np.int64)) < _MOST_PERIODS), "decade"
+    )
 
 
 def _label(key: Any, period: str | None) -> Any:
@@ -80,4 +83,4 @@ def _label(key: Any, period: str | None) -> Any:
         return key.item() if isinstance(key, np.generic) else key
     if period == "quarter":
         return f"{key.astype('M8[Y]')}-Q{key.astype(np.int64) % 12 // 3 + 1}"
-    return f"{key}:00" if period == "hour" else str(key)
+    return f"{key}{_ENDINGS.get(period, '')}"

@@ -6,7 +6,7 @@ from typing import Any
 
 from oocore.options import MAX_DF, MIN_DF, STOP_WORDS, PathLike, Seeded, choice, option
 
-PERIODS = ("auto", "hour", "day", "week", "month", "quarter", "year")
+PERIODS = ("auto", "hour", "day", "week", "month", "quarter", "year", "decade")
 TABLES = ("topic-words", "document-topics")
 
 

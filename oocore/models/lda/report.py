@@ -81,7 +81,8 @@ def _breakdowns(model: LDA) -> Iterator[dict[str, Any]]:
             if kind in ("text", "boolean"):
                 rows = rows[np.argsort(-found.documents[rows], kind="stable")[:_MOST_CATEGORIES]]
             else:
-                values = np.array(found.groups, "datetime64" if found.period else np.float64)
+                starts = [each and each.rstrip("s") for each in found.groups] if found.period else found.groups
+                values = np.array(starts, "datetime64" if found.period else np.float64)
                 rows = rows[np.isfinite(values[rows])]
                 positions = values[rows].astype(np.float64).tolist()
             if len(rows) > 1 and found.documents.max() > 1:
