@@ -23,7 +23,7 @@ from oocore.tables.tiers import Tiers
 from oocore_kernels.arrays import aligned_bytes
 from tests.cluster.nodes import Nodes
 
-_TOKENS, _WORDS, _CORES, _WORDS_PER_SECOND, _MERGES = 10**11, 10**6, 32, 72e6, 400
+_TOKENS, _WORDS, _CORES, _WORDS_PER_SECOND, _MERGES = 10**11, 10**6, 32, 112e6, 400
 _BITS_PER_SECOND = 1e10
 _TABLES = [Table(name, _WORDS, 100, np.float32, Combine.DAMPED_SUM) for name in ("vectors", "output_vectors")]
 
