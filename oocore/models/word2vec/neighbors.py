@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from oocore.cluster import limits
@@ -41,6 +40,8 @@ def contexts(inputs: Array, outputs: Array, negatives: Array, topn: int, threads
     The scores are estimates of P = P(context | word). A negative that equals the context is skipped, so training brings
     the product of an input and an output toward log(P / (1 - P) / negatives[context]).
     """
+    from scipy.special import expit  # Every word2vec model imports this module, and few need that one.
+
     _check(topn, threads, inputs, outputs)
     (size, dim), targets = inputs.shape, _room(len(outputs), outputs.shape[1] + 1)
     targets[:size, :dim], targets[:size, dim] = outputs, np.log(negatives)
