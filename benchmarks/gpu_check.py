@@ -63,7 +63,7 @@ def _bandwidth(size: int) -> float:
 def _check_kernels() -> None:
     for mode in MODES.values():
         check_word2vec("cuda", word2vec.Settings(_DIM, 5, 5, *mode), *word2vec_problem(_DIM, [0, 1, 267, 2]))
-    skipgram = word2vec.Settings(_DIM, 5, 5, *next(iter(MODES.values())))
+    skipgram = word2vec.Settings(_DIM, 5, 5, *MODES["skipgram-shared"])
     check_word2vec("cuda", skipgram, *word2vec_problem(_DIM, [0, 1, 267, 2]), composed=True)
     for variational in (False, True):
         check_lda("cuda", lda.Settings(_TOPICS, variational, 3), [0, 1, 11, 8], look_ahead=not variational)
